@@ -1,3 +1,4 @@
+from . import datasets as datasets
 from .core.frames import FrameEncoder as FrameEncoder
 from .core.inputs import NoTargetWarning as NoTargetWarning
 from .core.inputs import Target as Target

@@ -1,0 +1,13 @@
+from .shifts import SHIFT_KINDS as SHIFT_KINDS
+from .shifts import make_shift as make_shift
+from .selection_bias import make_selection_bias as make_selection_bias
+from .selection_bias import selection_probability as selection_probability
+from .files import fetch as fetch
+from .files import is_available as is_available
+from .files import read_file as read_file
+from .tables import load_airfoil as load_airfoil
+from .tables import load_heart_disease as load_heart_disease
+from .tables import load_housing as load_housing
+from .tables import load_wine as load_wine
+from .spam import load_spam as load_spam
+from .landmine import load_landmine as load_landmine
