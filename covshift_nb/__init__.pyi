@@ -8,3 +8,8 @@ from .core.pipeline import make_pipeline as make_pipeline
 from .core.scoring import weighted_score as weighted_score
 
 __version__: str
+from .core.overlap import OverlapWarning as OverlapWarning
+from .core.weights import effective_sample_size as effective_sample_size
+from .core.weights import normalize_weights as normalize_weights
+from .core.weights import tail_index as tail_index
+from .ratios.logistic import LogisticRatio as LogisticRatio
