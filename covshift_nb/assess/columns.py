@@ -74,19 +74,19 @@ def _score_test(scores: Floats, train: NDArray[Any], target: NDArray[Any]) -> tu
 def _number_tests(column: ColumnCounts) -> dict[str, float]:
     train, target, ranks = column.train[:-1], column.target[:-1], column.ranks()
     m, n, sizes = train.sum(), target.sum(), train + target
-    scores, mode = special.ndtri(ranks), sizes.argmax()
-    higher, p_location = _score_test(scores, train, target)
+    mode = sizes.argmax()
+    higher, p_location = _score_test(ranks, train, target)
     location, others = "higher" if higher else "lower", m + n - sizes[mode]
     # With two values, or very few rows off the commonest, only an exact test will do.
     if len(sizes) == 2 or (others <= sizes[mode] and others * min(m, n) < 5 * (m + n)):
         return {location: float(share_test(train[mode], target[mode], m, n)[0])}
-    wider, p_spread = _score_test(scores**2, train, target)
+    wider, p_spread = _score_test(special.ndtri(ranks) ** 2, train, target)
     bins = (ranks * 10).astype(np.intp) if len(sizes) > 10 else np.arange(len(sizes))
     p_shape = table_test(np.bincount(bins, train), np.bincount(bins, target))
     return {location: p_location, "wider" if wider else "narrower": p_spread, "shape": p_shape}
 
-# %% ../../nbs/assess/01_columns.ipynb #aded1ecd
-_SHARES = {"higher": 6.0, "lower": 6.0, "wider": 2.0, "narrower": 2.0, "shape": 2.0}
+# %% ../../nbs/assess/01_columns.ipynb #c4025203
+_SHARES = {"higher": 7.0, "lower": 7.0, "wider": 1.5, "narrower": 1.5, "shape": 1.5}
 _SHARES |= {"categories": 7.0, "one category": 3.0, "more missing": 3.0, "less missing": 3.0}
 
 

@@ -20,7 +20,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import maxabs_scale, normalize
 
-from .columns import ColumnCounts, TablePair, compare_columns, q_values
+from .columns import ColumnCounts, TablePair, q_values
 from .two_sample import combine_tests, sum_test, two_sided_sum_test
 from ..core.inputs import Floats, Matrix, Seed, make_generator
 
@@ -88,8 +88,8 @@ def discriminator_tests(features: Matrix, in_target: Any) -> dict[str, tuple[flo
         scores["trees"] = trees.fit(fit, in_target[::2]).decision_function(held)
     return {name: rank_test(score, in_target[1::2]) for name, score in scores.items()}
 
-# %% ../../nbs/assess/02_shift_test.ipynb #dfcf23a8
-_SHARES = {"columns": 0.6, "pairs": 0.2, "linear": 0.1, "trees": 0.1}
+# %% ../../nbs/assess/02_shift_test.ipynb #b799129c
+_SHARES = {"columns": 0.7, "pairs": 0.15, "linear": 0.075, "trees": 0.075}
 _MAX_ROWS = 20_000
 
 
