@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['ColumnCounts', 'count_column', 'column_tests', 'column_distance', 'mean_difference', 'TablePair', 'q_values',
-           'compare_columns']
+__all__ = ['ColumnCounts', 'column_title', 'count_column', 'column_tests', 'column_distance', 'mean_difference', 'TablePair',
+           'q_values', 'compare_columns']
 
 # %% ../../nbs/assess/01_columns.ipynb #bfbdb879
 from dataclasses import dataclass
@@ -50,6 +50,19 @@ class ColumnCounts:
         """Each value's middle rank among the pooled rows, between 0 and 1."""
         sizes = (self.train + self.target)[:-1]
         return (np.cumsum(sizes) - sizes / 2) / max(sizes.sum(), 1)
+
+    def label(self, value: Any) -> str:
+        """One of the column's values, as a person would write it."""
+        if self.kind == "date":
+            return str(np.datetime64(round(value * 86400), "s")).removesuffix("T00:00:00")
+        if self.kind == "category":
+            return str(value)
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.5g}"
+
+
+def column_title(name: Any) -> str:
+    """A column's name for use in a sentence; an array's columns have only numbers."""
+    return f"column {name}" if isinstance(name, int | np.integer) else str(name)
 
 
 def count_column(name: Any, kind: str, numbers: Floats, m: int, levels: Any = None) -> ColumnCounts:
@@ -170,7 +183,8 @@ class TablePair:
             self.matrix = sparse.csc_array(sparse.vstack([train, target]), dtype=np.float64)
             self.matrix.sum_duplicates()
             self.matrix.eliminate_zeros()
-            for position in np.flatnonzero(np.diff(self.matrix.indptr) > (self.m + self.n) / 2):
+            mostly_filled = np.diff(self.matrix.indptr) > (self.m + self.n) / 2
+            for position in np.flatnonzero(mostly_filled).tolist():
                 self.counted[position] = self.column(position)
         for position, column in enumerate(encoder.columns_):
             pooled = _pool(train[:, position], target[:, position])
@@ -195,7 +209,7 @@ def _typical(column: ColumnCounts, counts: NDArray[Any]) -> Any:
     below = np.cumsum(counts[:-1])
     middle = column.values[np.searchsorted(below, [below[-1] / 2, (below[-1] + 1) / 2])].mean()
     if column.kind == "date":
-        return pd.Timestamp(np.datetime64(round(middle * 86400), "s"))
+        return pd.Timestamp(column.label(middle))
     return float(middle)
 
 

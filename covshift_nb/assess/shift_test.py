@@ -6,7 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['rank_features', 'pair_tests', 'rank_test', 'discriminator_tests', 'ShiftTest', 'shift_test']
+__all__ = ['rank_features', 'text_features', 'pair_tests', 'rank_test', 'linear_scores', 'discriminator_tests', 'ShiftTest',
+           'shift_test']
 
 # %% ../../nbs/assess/02_shift_test.ipynb #56d554dc
 from dataclasses import dataclass
@@ -42,6 +43,11 @@ def rank_features(tables: TablePair, rows: NDArray[np.intp]) -> tuple[Floats, ND
     features = features.reshape(len(origin), len(rows)).T
     return (features - features.mean(axis=0)) / features.std(axis=0), origin
 
+
+def text_features(tables: TablePair, rows: NDArray[np.intp]) -> Matrix:
+    """Some pooled rows of a sparse pair, with columns on one scale and rows of unit length."""
+    return normalize(maxabs_scale(tables.matrix.tocsr()[rows]))
+
 # %% ../../nbs/assess/02_shift_test.ipynb #d3b56d2e
 def pair_tests(features: Floats, origin: NDArray[np.intp], in_target: Any) -> pd.DataFrame:
     """For each pair of features: their columns, their mean products, and a p-value."""
@@ -68,12 +74,17 @@ def rank_test(scores: Floats, in_target: Any) -> tuple[float, float]:
     return 0.5 + total / (m * n), float(sum_test(total, ranks @ ranks, np.sum(ranks**3), m, n))
 
 
+def linear_scores(features: Matrix, in_target: Any, held: Matrix) -> Floats:
+    """The scores that a firmly regularised linear discriminator gives to held-out rows."""
+    # Sparse rows have unit length; dense ones have unit variance in each feature.
+    penalty = 1.0 if sparse.issparse(features) else 0.3 * features.shape[0]
+    return Ridge(alpha=penalty).fit(features, in_target).predict(held)
+
+
 def discriminator_tests(features: Matrix, in_target: Any) -> dict[str, tuple[float, float]]:
     """`rank_test` of each discriminator: fitted on even rows, which must be in random order."""
     fit, held = features[::2], features[1::2]
-    # Rows of text have unit length; dense rows have unit variance in each feature.
-    linear = Ridge(alpha=1.0 if sparse.issparse(features) else 0.3 * fit.shape[0])
-    scores = {"linear": linear.fit(fit, in_target[::2]).predict(held)}
+    scores = {"linear": linear_scores(fit, in_target[::2], held)}
     if not sparse.issparse(features) and fit.shape[0] >= 50:
         trees = HistGradientBoostingClassifier(
             learning_rate=0.2,
@@ -121,7 +132,7 @@ def shift_test(
     pairs = pair_tests(features, origin, rows >= m)
     pairs = pairs.assign(q_value=q_values(pairs["p_value"]))
     if tables.matrix is not None:
-        features = normalize(maxabs_scale(tables.matrix.tocsr()[rows]))
+        features = text_features(tables, rows)
     enough = features.shape[1] > 0 and min(m, tables.n) >= 4
     discriminators = discriminator_tests(features, rows >= m) if enough else {}
     tests = {"columns": columns["q_value"].min(), "pairs": pairs["q_value"].min()}
