@@ -135,7 +135,7 @@ def _conditions(column: ColumnCounts, merit: Floats) -> Iterator[tuple[str, NDAr
 
 
 def _best_condition(column: ColumnCounts, row_merit: Floats) -> Condition:
-    merit = np.bincount(column.cells, row_merit, len(column.values) + 1)
+    merit: Any = np.bincount(column.cells, row_merit, len(column.values) + 1)
     options = (
         Condition(merit @ cells, f"{column_title(column.name)} {text}", cells)
         for text, cells in _conditions(column, merit)
