@@ -117,6 +117,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                             'covshift_nb.assess.metrics.f1': ('assess/metrics.html#f1', 'covshift_nb/assess/metrics.py'),
                                             'covshift_nb.assess.metrics.get_metric': ( 'assess/metrics.html#get_metric',
                                                                                        'covshift_nb/assess/metrics.py'),
+                                            'covshift_nb.assess.metrics.held_out_score': ( 'assess/metrics.html#held_out_score',
+                                                                                           'covshift_nb/assess/metrics.py'),
                                             'covshift_nb.assess.metrics.log_loss': ( 'assess/metrics.html#log_loss',
                                                                                      'covshift_nb/assess/metrics.py'),
                                             'covshift_nb.assess.metrics.r2': ('assess/metrics.html#r2', 'covshift_nb/assess/metrics.py'),

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 # %% auto #0
 __all__ = ['Sloped', 'METRICS', 'Cases', 'corrected_mass', 'accuracy', 'log_loss', 'brier', 'squared_error', 'absolute_error',
-           'balanced_accuracy', 'f1', 'r2', 'auc', 'Metric', 'get_metric', 'doubly_robust']
+           'balanced_accuracy', 'f1', 'r2', 'auc', 'Metric', 'get_metric', 'doubly_robust', 'held_out_score']
 
 # %% ../../nbs/assess/06_metrics.ipynb #9e3c9bd0
 from collections.abc import Callable
@@ -212,3 +212,10 @@ def doubly_robust(
     margin = quantile * np.sqrt(_variance(cases, slope, weights, counts))
     value, *ends = metric.sign * np.clip([value, low - margin, high + margin], *metric.limits)
     return float(value), float(min(ends)), float(max(ends))
+
+
+def held_out_score(metric: Metric, cases: Cases) -> float:
+    """The metric on the training rows alone, uncorrected."""
+    mass, m = np.zeros(cases.labels.shape), len(cases.observed)
+    mass[np.arange(m), cases.observed] = 1 / m
+    return metric.sign * metric.function(cases, mass)[0]
