@@ -13,3 +13,6 @@ from .core.weights import effective_sample_size as effective_sample_size
 from .core.weights import normalize_weights as normalize_weights
 from .core.weights import tail_index as tail_index
 from .ratios.logistic import LogisticRatio as LogisticRatio
+from .learners.convexity import check_convexity as check_convexity
+from .learners.integrated import IntegratedClassifier as IntegratedClassifier
+from .learners.two_stage import TwoStageClassifier as TwoStageClassifier

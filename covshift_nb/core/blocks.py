@@ -61,10 +61,13 @@ class Features:
 
     def gram(self, weights: Floats) -> Floats:
         """The sum over rows of weight times the outer product of (row, 1) with itself."""
+        if np.count_nonzero(weights) < 0.6 * len(weights):  # as where a loss is straight
+            used = np.flatnonzero(weights)
+            return Features(self.matrix[used]).gram(weights[used])
         total = np.empty((self.matrix.shape[1] + 1,) * 2)
         if sparse.issparse(self.matrix):
             total[:-1, :-1] = (self.transposed @ self.matrix.multiply(weights[:, None])).toarray()
-        elif weights.min() >= 0:
+        elif weights.min(initial=0) >= 0:
             # NumPy computes only half of a product of the form A'A.
             rooted = self.matrix * np.sqrt(weights)[:, None]
             total[:-1, :-1] = rooted.T.dot(rooted)

@@ -11,7 +11,7 @@ __all__ = ['EXACT_ROWS', 'DEFAULT_LANDMARKS', 'MAX_LANDMARKS', 'STORED_FEATURES'
 
 # %% ../../nbs/core/08_design.ipynb #aad4e460
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from numbers import Integral, Real
 from typing import Any
@@ -68,6 +68,10 @@ class Design:
         """The objective with these terms, and a prior variance (a C) for each score."""
         ridge = np.append(self.penalty, 0.0) / np.asarray(variances, dtype=np.float64)[:, None]
         return Objective(self.blocks, terms, ridge)
+
+    def first_sample(self) -> Design:
+        """The same columns and ridge, with the training rows alone."""
+        return replace(self, blocks=RowBlocks(self.blocks.samples[:1], self.blocks.transform))
 
 # %% ../../nbs/core/08_design.ipynb #a41783c9
 def check_positive(name: str, value: Any, kind: type = Real) -> None:

@@ -19,24 +19,35 @@ from .directions import ConjugateDirections, Factor, FactoredDirections
 from .inputs import Floats, warn_caller
 from .objective import Objective, Point
 
-# %% ../../nbs/core/06_solver.ipynb #5d990211
+# %% ../../nbs/core/06_solver.ipynb #29656e1b
+def _shorten(step: float, slope: float, rise: float, value: float) -> float:
+    """The next trial after `step` changed the objective by `rise`, which was not good enough."""
+    excess = rise - step * slope
+    step *= min(max(-step * slope / (2 * excess), 0.1), 0.5) if excess > 0 else 0.1
+    # Where the loss is straight, a direction can be too long by any power of ten. No useful
+    # step promises to fall by many times the objective itself.
+    return min(step, 100 * (abs(value) + 1) / -slope) if slope < 0 else step
+
+
 def line_search(objective: Objective, point: Point, direction: Floats) -> tuple[Point, float]:
     """A lower point along a downhill direction and the step taken, or the same point and 0."""
-    slope, step = float(np.vdot(point.gradient, direction)), 1.0
-    for _ in range(60):
+    slope = float(np.vdot(point.gradient, direction))
+    best, taken, step, too_far = point, 0.0, 1.0, 1.0
+    for _ in range(40):
         trial = objective.evaluate(point.parameters + step * direction)
         rise = trial.value - point.value
-        if rise < 1e-4 * step * slope:
-            return trial, step
-        excess = rise - step * slope
-        if abs(rise) + abs(excess) <= 1e-15 * abs(point.value):
+        if rise < 1e-4 * step * slope and trial.value < best.value:
+            best, taken = trial, step
+            if np.vdot(trial.gradient, direction) > 0.7 * slope:
+                break
+        elif abs(rise) + abs(step * slope) <= 1e-15 * abs(point.value):
             break  # shorter steps would be lost in rounding too
-        step *= min(max(-step * slope / (2 * excess), 0.1), 0.5) if excess > 0 else 0.1
-        if slope < 0:
-            # Where the loss is straight, a direction can be too long by any power of ten. No
-            # useful step promises to fall by many times the objective itself.
-            step = min(step, 100 * (abs(point.value) + 1) / -slope)
-    return point, 0.0
+        else:
+            too_far = step
+        if taken > 0.97 * too_far:
+            break
+        step = np.sqrt(taken * too_far) if taken else _shorten(step, slope, rise, point.value)
+    return best, taken
 
 # %% ../../nbs/core/06_solver.ipynb #697bfeb7
 TOLERANCE = 1e-7

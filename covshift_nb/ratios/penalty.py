@@ -137,20 +137,23 @@ def penalty_path(design: Design, validation: Validation) -> Iterator[Candidate]:
         yield Candidate(C, float(gains.sum()), error)
         C *= 10**0.5
 
-# %% ../../nbs/ratios/02_penalty.ipynb #f62c830f
+# %% ../../nbs/ratios/02_penalty.ipynb #13728736
+def _is_finished(path: Sequence[Candidate]) -> bool:
+    gains = np.array([candidate.gain for candidate in path])
+    best = int(gains.argmax())
+    if gains[-1] < gains[best] - 15 or (path[best].convincing and len(path) - best > 3):
+        return True
+    changes = np.abs(np.diff(gains[-3:]))
+    return len(path) > 3 and changes[1] <= min(changes[0], max(0.03, 1e-4 * gains[-1]))
+
+
 def search_penalty(design: Design, validation: Validation) -> list[Candidate]:
     """The path, as far as it is worth following."""
     path: list[Candidate] = []
     with own_threads():
         for candidate in islice(penalty_path(design, validation), 20):
             path.append(candidate)
-            gains = [earlier.gain for earlier in path]
-            behind = len(path) - 1 - int(np.argmax(gains))
-            if behind >= 2 or (
-                behind == 1 and gains[-1] < gains[-2] - candidate.standard_error / 2
-            ):
-                break
-            if len(path) > 2 and abs(gains[-1] - gains[-2]) < 1e-3 * gains[-1]:
+            if _is_finished(path):
                 break
     return path
 
