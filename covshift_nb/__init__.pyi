@@ -1,3 +1,5 @@
+from .ratios.auto import AutoRatio as AutoRatio
+from .ratios.auto import importance_weights as importance_weights
 from . import datasets as datasets
 from .core.frames import FrameEncoder as FrameEncoder
 from .core.inputs import NoTargetWarning as NoTargetWarning

@@ -193,24 +193,26 @@ def describe_column(samples: list[pd.Series], max_levels: int, drop_ids: bool) -
     pooled = np.concatenate(numbers)
     present = pooled[~np.isnan(pooled)]
     column.has_gaps = len(present) < len(pooled)
-    column.fill = float(np.median(present)) if len(present) else 0.0
+    column.fill = -1.0 if column.kind == "category" or not len(present) else np.median(present)
     return column
 
 
-def _output_names(column: Column, name: str) -> list[str]:
+def _output_names(column: Column, name: str, one_hot: bool) -> list[str]:
+    if column.kind == "id":
+        return []
     names = [name]
-    if column.kind == "category":
+    if column.kind == "category" and one_hot:
         names = [f"{name}={level}" for level in column.levels[: column.n_common]]
         names += [f"{name} is rare"] * (column.n_common < len(column.levels))
     return names + [f"{name} is missing"] * column.has_gaps
 
 
-def _expand(column: Column, numbers: Floats, out: Floats) -> None:
+def _expand(column: Column, numbers: Floats, one_hot: bool, out: Floats) -> None:
     """Write a column's encoding into `out`, which starts as zeros."""
     gaps = np.isnan(numbers)
     if column.has_gaps:
         out[:, -1] = gaps
-    if column.kind != "category":
+    if column.kind != "category" or not one_hot:
         out[:, 0] = np.where(gaps, column.fill, numbers)
         return
     slots = np.minimum(numbers, column.n_common)
@@ -248,6 +250,8 @@ class FrameEncoder(TransformerMixin, BaseEstimator):
         The most levels of one column that get an output column each; the others share one.
     drop_ids : bool, default=True
         Leave out columns that only name rows, unless the table has no others.
+    one_hot : bool, default=True
+        If false, a category stays one column, which holds its level's position (-1 for a gap).
 
     Attributes
     ----------
@@ -261,9 +265,10 @@ class FrameEncoder(TransformerMixin, BaseEstimator):
         How each input column is read; empty for sparse input.
     """
 
-    def __init__(self, max_levels: int = 32, drop_ids: bool = True) -> None:
+    def __init__(self, max_levels: int = 32, drop_ids: bool = True, one_hot: bool = True) -> None:
         self.max_levels = max_levels
         self.drop_ids = drop_ids
+        self.one_hot = one_hot
 
     def fit(self, X: Table, y: Any = None, *, X_target: Table = None) -> FrameEncoder:
         """Learn the columns. Give `X_target` whenever the two tables are to be compared."""
@@ -291,7 +296,7 @@ class FrameEncoder(TransformerMixin, BaseEstimator):
             self.columns_ = [describe_column(list(s), self.max_levels, False) for s in samples]
         self.kinds_ = [column.kind for column in self.columns_]
         self.id_columns_ = [column.name for column in self.columns_ if column.kind == "id"]
-        widths = [len(_output_names(c, "")) * (c.kind != "id") for c in self.columns_]
+        widths = [len(_output_names(column, "", self.one_hot)) for column in self.columns_]
         self.origin_ = np.repeat(np.arange(len(widths)), widths)
         return self
 
@@ -324,7 +329,7 @@ class FrameEncoder(TransformerMixin, BaseEstimator):
         edges = np.searchsorted(self.origin_, np.arange(len(self.columns_) + 1))
         for position in np.unique(self.origin_):
             out = encoded[:, edges[position] : edges[position + 1]]
-            _expand(self.columns_[position], numbers[:, position], out)
+            _expand(self.columns_[position], numbers[:, position], self.one_hot, out)
         return encoded
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
@@ -332,8 +337,10 @@ class FrameEncoder(TransformerMixin, BaseEstimator):
         names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         if not self.columns_:
             return names
-        kept = [(c, name) for c, name in zip(self.columns_, names, strict=True) if c.kind != "id"]
-        return np.array([out for pair in kept for out in _output_names(*pair)], dtype=object)
+        pairs = zip(self.columns_, names, strict=True)
+        return np.array(
+            [n for c, name in pairs for n in _output_names(c, name, self.one_hot)], object
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
