@@ -4,6 +4,15 @@ from . import datasets as datasets
 from .core.frames import FrameEncoder as FrameEncoder
 from .core.inputs import NoTargetWarning as NoTargetWarning
 from .core.inputs import Target as Target
+from .filters.univariate import positive_count_score as positive_count_score
+from .filters.univariate import s2n_score as s2n_score
+from .filters.univariate import t_score as t_score
+from .filters.relief import relief_score as relief_score
+from .filters.relieff import relieff_score as relieff_score
+from .filters.svm import ShrinkageSVC as ShrinkageSVC
+from .filters.bayes import PooledNaiveBayes as PooledNaiveBayes
+from .filters.threshold import BalancedThreshold as BalancedThreshold
+from .filters.threshold import balanced_error_rate as balanced_error_rate
 from .core.pipeline import Pipeline as Pipeline
 from .core.pipeline import fit_weighted as fit_weighted
 from .core.pipeline import make_pipeline as make_pipeline

@@ -11,3 +11,4 @@ from .tables import load_housing as load_housing
 from .tables import load_wine as load_wine
 from .spam import load_spam as load_spam
 from .landmine import load_landmine as load_landmine
+from .nips2003 import load_nips2003 as load_nips2003
