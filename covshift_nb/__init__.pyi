@@ -27,3 +27,8 @@ from .ratios.logistic import LogisticRatio as LogisticRatio
 from .learners.convexity import check_convexity as check_convexity
 from .learners.integrated import IntegratedClassifier as IntegratedClassifier
 from .learners.two_stage import TwoStageClassifier as TwoStageClassifier
+from .learners.adapted import AdaptedClassifier as AdaptedClassifier
+from .learners.adapted import AdaptedRegressor as AdaptedRegressor
+from .learners.search import ShiftSearchCV as ShiftSearchCV
+from .learners.tuning import split_by_time as split_by_time
+from .learners.tuning import tune_on_domains as tune_on_domains
