@@ -32,3 +32,7 @@ from .learners.adapted import AdaptedRegressor as AdaptedRegressor
 from .learners.search import ShiftSearchCV as ShiftSearchCV
 from .learners.tuning import split_by_time as split_by_time
 from .learners.tuning import tune_on_domains as tune_on_domains
+from .ratios.kliep import KLIEP as KLIEP
+from .ratios.kmm import KMM as KMM
+from .ratios.ulsif import ULSIF as ULSIF
+from .ratios.kde import KDERatio as KDERatio

@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['EXACT_ROWS', 'DEFAULT_LANDMARKS', 'MAX_LANDMARKS', 'STORED_FEATURES', 'Scorer', 'Design', 'check_positive', 'Basis',
-           'recentre', 'fit_scaling', 'make_design']
+__all__ = ['EXACT_ROWS', 'DEFAULT_LANDMARKS', 'MAX_LANDMARKS', 'STORED_FEATURES', 'Scorer', 'Design', 'check_positive',
+           'Settings', 'Basis', 'recentre', 'fit_scaling', 'make_design']
 
 # %% ../../nbs/core/08_design.ipynb #aad4e460
 from collections.abc import Callable, Sequence
@@ -32,6 +32,7 @@ from covshift_nb.core.kernels import (
     stack_rows,
 )
 from .objective import Objective, Term
+from .solver import MAX_ITERATIONS, TOLERANCE
 
 # %% ../../nbs/core/08_design.ipynb #5d2bd146
 @dataclass(frozen=True)
@@ -81,6 +82,24 @@ def check_positive(name: str, value: Any, kind: type = Real) -> None:
         raise ValueError(f"{name} must be a positive {noun}, not {value!r}.")
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
+class Settings:
+    """The keyword parameters of every estimator that stands on the shared solver."""
+
+    gamma: float | None = None
+    degree: int = 3
+    coef0: float = 1.0
+    n_components: int | None = None
+    standardize: bool | str = "auto"
+    tol: float = TOLERANCE
+    max_iter: int = MAX_ITERATIONS
+    random_state: Seed = 0
+
+    def _check_solver_settings(self) -> None:
+        check_positive("tol", self.tol)
+        check_positive("max_iter", self.max_iter, Integral)
+
+
 @dataclass(frozen=True)
 class Basis:
     """The functions that a score is built from."""
@@ -109,7 +128,7 @@ class Basis:
     @classmethod
     def of(cls, estimator: Any) -> Basis:
         """The basis that an estimator's parameters describe."""
-        return cls(**{f.name: getattr(estimator, f.name, f.default) for f in fields(cls)})  # type: ignore[arg-type]
+        return cls(**{f.name: getattr(estimator, f.name) for f in fields(cls)})
 
     def standardizes(self, rows: Matrix) -> bool:
         """Whether columns are put on one scale. In text that would inflate every rare word."""

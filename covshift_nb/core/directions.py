@@ -6,10 +6,11 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Factor', 'FactoredDirections', 'ConjugateDirections']
+__all__ = ['Directions', 'Factor', 'FactoredDirections', 'ConjugateDirections']
 
 # %% ../../nbs/core/05_directions.ipynb #b3c5473b
 from collections import deque
+from typing import Protocol
 
 import numpy as np
 from scipy.linalg import eigh, lapack
@@ -17,6 +18,28 @@ from scipy.linalg import eigh, lapack
 from .blocks import column_moments
 from .inputs import Floats
 from .objective import Objective, Point
+
+# %% ../../nbs/core/05_directions.ipynb #712709a7
+class Directions(Protocol):
+    """A source of Newton directions for one objective."""
+
+    @property
+    def exact(self) -> bool:
+        """Whether the last direction came from the true Hessian at its point."""
+
+    @property
+    def hessian(self) -> Floats | None:
+        """The Hessian of the losses, if one was formed."""
+
+    @property
+    def factor(self) -> Factor | None:
+        """The factored Hessian, if there is one."""
+
+    def direction(self, point: Point, slow: bool) -> Floats:
+        """The direction from a point; `slow` says that the last step achieved little."""
+
+    def exact_direction(self, point: Point) -> Floats:
+        """The direction from the true Hessian."""
 
 # %% ../../nbs/core/05_directions.ipynb #4c354034
 class Factor:

@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Kernel', 'linear', 'rbf', 'polynomial', 'factor_kernel', 'Scaling', 'Similarities', 'FeatureMap', 'stack_rows',
-           'fit_feature_map', 'draw_rows']
+__all__ = ['Kernel', 'linear', 'rbf', 'polynomial', 'factor_kernel', 'Scaling', 'in_form_of', 'Similarities', 'FeatureMap',
+           'stack_rows', 'fit_feature_map', 'draw_rows']
 
 # %% ../../nbs/core/07_kernels.ipynb #01b3c832
 from collections.abc import Callable, Sequence
@@ -74,6 +74,13 @@ class Scaling:
         return (rows - self.mean) / self.scale
 
 
+def in_form_of(rows: Matrix, fitted: Matrix) -> Matrix:
+    """New rows, dense or sparse as the fitted ones were, since the two are scaled differently."""
+    if sparse.issparse(rows) == sparse.issparse(fitted):
+        return rows
+    return rows.toarray() if sparse.issparse(rows) else sparse.csr_array(rows)
+
+
 @dataclass(frozen=True)
 class Similarities:
     """The kernel between scaled rows and the landmarks."""
@@ -83,10 +90,8 @@ class Similarities:
     landmarks: Matrix
 
     def __call__(self, rows: Matrix) -> Floats:
-        # Dense and sparse rows are scaled differently, so new rows take the landmarks' form.
-        if sparse.issparse(rows) != sparse.issparse(self.landmarks):
-            rows = rows.toarray() if sparse.issparse(rows) else sparse.csr_array(rows)
-        return np.asarray(self.kernel(self.scaling(rows), self.landmarks), dtype=np.float64)
+        scaled = self.scaling(in_form_of(rows, self.landmarks))
+        return np.asarray(self.kernel(scaled, self.landmarks), dtype=np.float64)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .blocks import own_threads
-from .directions import ConjugateDirections, Factor, FactoredDirections
+from .directions import ConjugateDirections, Directions, Factor, FactoredDirections
 from .inputs import Floats, warn_caller
 from .objective import Objective, Point
 
@@ -64,9 +64,7 @@ class Solution(NamedTuple):
     hessian: Floats | None = None
 
 
-def _choose_directions(
-    objective: Objective, hessian: Floats | None
-) -> FactoredDirections | ConjugateDirections:
+def _choose_directions(objective: Objective, hessian: Floats | None) -> Directions:
     # Sparse rows make products cheap and Hessians slow to form, so they switch sooner.
     if objective.ridge.size <= (64 if objective.blocks.is_sparse else 700):
         return FactoredDirections(objective, hessian)
@@ -92,9 +90,9 @@ def _off_saddle(factor: Factor | None, point: Point, direction: Floats) -> Float
     return downhill if _decrement(point, downhill) >= 0 else -downhill
 
 
-def _iterate(objective: Objective, start: Solution | None, tol: float, max_iter: int) -> Solution:
-    point = _first_point(objective, start)
-    directions = _choose_directions(objective, None if start is None else start.hessian)
+def _iterate(
+    objective: Objective, point: Point, directions: Directions, tol: float, max_iter: int
+) -> Solution:
     last_gap, step, slow, n_iter, converged = np.inf, 1.0, False, 0, False
     while n_iter < max_iter and not converged:
         n_iter += 1
@@ -127,10 +125,13 @@ def minimize(
     tol: float = TOLERANCE,
     max_iter: int = MAX_ITERATIONS,
     warn: bool = True,
+    directions: Directions | None = None,
 ) -> Solution:
     """Minimise an objective from zero, or from the solution of a similar one."""
     with own_threads():
-        solution = _iterate(objective, start, tol, max_iter)
+        point = _first_point(objective, start)
+        directions = directions or _choose_directions(objective, start.hessian if start else None)
+        solution = _iterate(objective, point, directions, tol, max_iter)
     if warn and not solution.converged:
         warn_caller(
             f"The solver stopped after {solution.n_iter} iterations, short of the minimum. "

@@ -10,8 +10,8 @@ __all__ = ['class_signs', 'classifier_term', 'log_probabilities', 'ShiftClassifi
 
 # %% ../../nbs/learners/01_classifiers.ipynb #8c473d88
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from functools import partial
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,7 +21,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..core.design import Basis, Scorer, check_positive, make_design
+from ..core.design import Basis, Scorer, Settings, check_positive, make_design
 from covshift_nb.core.inputs import (
     Floats,
     Matrix,
@@ -32,6 +32,7 @@ from covshift_nb.core.inputs import (
     unwrap_target,
     warn_no_target,
 )
+from ..core.kernels import Kernel
 from ..core.losses import get_loss, signed_loss
 from ..core.objective import Term
 from ..core.solver import Solution, minimize
@@ -55,15 +56,15 @@ def log_probabilities(scores: Floats, loss: str) -> Floats:
         return log_expit(np.vstack([-log_odds, log_odds])).T
     return log_softmax(log_expit(log_odds), axis=0).T
 
-# %% ../../nbs/learners/01_classifiers.ipynb #9fb2803a
-class ShiftClassifier(ClassifierMixin, BaseEstimator, ABC):
+# %% ../../nbs/learners/01_classifiers.ipynb #c7315e21
+@dataclass(eq=False, repr=False)
+class ShiftClassifier(Settings, ClassifierMixin, BaseEstimator, ABC):
     """A linear or kernel classifier that is fitted for a target."""
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"X_target": True}
-    loss: str
-    C: float
-    tol: float
-    max_iter: int
+    loss: str = "exponential"
+    kernel: str | Kernel = "linear"
+    C: float = 1.0
 
     @abstractmethod
     def _adapt(
@@ -85,8 +86,7 @@ class ShiftClassifier(ClassifierMixin, BaseEstimator, ABC):
         """
         get_loss(self.loss)
         check_positive("C", self.C)
-        check_positive("tol", self.tol)
-        check_positive("max_iter", self.max_iter, Integral)
+        self._check_solver_settings()
         # The first pass over the rows refuses NaN and infinity.
         train = check_rows(self, X, reset=True, finite=False)
         sample_weight = check_sample_weight(sample_weight, train.shape[0])

@@ -8,17 +8,16 @@ from __future__ import annotations
 # %% auto #0
 __all__ = ['IntegratedClassifier']
 
-# %% ../../nbs/learners/03_integrated.ipynb #1f9a7dca
-from dataclasses import replace
+# %% ../../nbs/learners/03_integrated.ipynb #18213422
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..core.design import Basis, Scorer, check_positive, make_design
-from ..core.inputs import Floats, Matrix, Seed, Table, check_target
-from ..core.kernels import Kernel
+from ..core.inputs import Floats, Matrix, Table, check_target
 from ..core.losses import safe_exp
 from ..core.overlap import check_overlap
-from ..core.solver import MAX_ITERATIONS, TOLERANCE, minimize
+from ..core.solver import minimize
 from .classifiers import ShiftClassifier
 from covshift_nb.learners.integrated_objective import (
     integrated_objective,
@@ -26,7 +25,8 @@ from covshift_nb.learners.integrated_objective import (
     sample_proportion,
 )
 
-# %% ../../nbs/learners/03_integrated.ipynb #400a327b
+# %% ../../nbs/learners/03_integrated.ipynb #41e676f6
+@dataclass(eq=False, repr=False)
 class IntegratedClassifier(ShiftClassifier):
     """Bickel, Brückner and Scheffer's classifier, which learns its weights along with itself.
 
@@ -55,26 +55,7 @@ class IntegratedClassifier(ShiftClassifier):
         The solver's report.
     """
 
-    def __init__(
-        self,
-        loss: str = "exponential",
-        kernel: str | Kernel = "linear",
-        C: float = 1.0,
-        C_shift: float = 1.0,
-        *,
-        gamma: float | None = None,
-        degree: int = 3,
-        coef0: float = 1.0,
-        n_components: int | None = None,
-        standardize: bool | str = "auto",
-        tol: float = TOLERANCE,
-        max_iter: int = MAX_ITERATIONS,
-        random_state: Seed = 0,
-    ) -> None:
-        self.loss, self.kernel, self.C, self.C_shift = loss, kernel, C, C_shift
-        self.gamma, self.degree, self.coef0 = gamma, degree, coef0
-        self.n_components, self.standardize = n_components, standardize
-        self.tol, self.max_iter, self.random_state = tol, max_iter, random_state
+    C_shift: float = 1.0
 
     def _adapt(
         self, X: Table, X_target: Table, train: Matrix, signs: Floats, sample_weight: Floats | None

@@ -8,19 +8,19 @@ from __future__ import annotations
 # %% auto #0
 __all__ = ['TwoStageClassifier']
 
-# %% ../../nbs/learners/04b_two_stage.ipynb #673ddef7
+# %% ../../nbs/learners/04b_two_stage.ipynb #fbb7ad19
+from dataclasses import dataclass
 from typing import Any
 
 from sklearn.base import clone
 
 from ..core.design import Basis
-from ..core.inputs import Floats, Matrix, Seed, Table, check_sample_weight
-from ..core.kernels import Kernel
-from ..core.solver import MAX_ITERATIONS, TOLERANCE
+from ..core.inputs import Floats, Matrix, Table, check_sample_weight
 from .classifiers import ShiftClassifier
 from ..ratios.logistic import LogisticRatio
 
-# %% ../../nbs/learners/04b_two_stage.ipynb #fad3cbd6
+# %% ../../nbs/learners/04b_two_stage.ipynb #eb3998ca
+@dataclass(eq=False, repr=False)
 class TwoStageClassifier(ShiftClassifier):
     """A linear or kernel classifier fitted with weights from a separate ratio estimator.
 
@@ -47,26 +47,7 @@ class TwoStageClassifier(ShiftClassifier):
         The solver's report on the second stage.
     """
 
-    def __init__(
-        self,
-        loss: str = "exponential",
-        kernel: str | Kernel = "linear",
-        C: float = 1.0,
-        ratio: Any = None,
-        *,
-        gamma: float | None = None,
-        degree: int = 3,
-        coef0: float = 1.0,
-        n_components: int | None = None,
-        standardize: bool | str = "auto",
-        tol: float = TOLERANCE,
-        max_iter: int = MAX_ITERATIONS,
-        random_state: Seed = 0,
-    ) -> None:
-        self.loss, self.kernel, self.C, self.ratio = loss, kernel, C, ratio
-        self.gamma, self.degree, self.coef0 = gamma, degree, coef0
-        self.n_components, self.standardize = n_components, standardize
-        self.tol, self.max_iter, self.random_state = tol, max_iter, random_state
+    ratio: Any = None
 
     def _adapt(
         self, X: Table, X_target: Table, train: Matrix, signs: Floats, sample_weight: Floats | None

@@ -8,16 +8,16 @@ from __future__ import annotations
 # %% auto #0
 __all__ = ['discriminator_terms', 'LogisticRatio']
 
-# %% ../../nbs/ratios/04_logistic.ipynb #51070bc8
+# %% ../../nbs/ratios/04_logistic.ipynb #c31e0d79
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 
 import numpy as np
 
-from ..core.inputs import Floats, Seed
+from ..core.inputs import Floats
 from ..core.kernels import Kernel
 from ..core.losses import logistic_loss, signed_loss
 from ..core.objective import Term
-from ..core.solver import MAX_ITERATIONS, TOLERANCE
 from .penalized import PenalizedRatio
 
 # %% ../../nbs/ratios/04_logistic.ipynb #c845c882
@@ -26,6 +26,7 @@ def discriminator_terms() -> tuple[Term, Term]:
     return Term(logistic_loss), Term(partial(signed_loss, logistic_loss, signs=-1.0))
 
 
+@dataclass(eq=False, repr=False)
 class LogisticRatio(PenalizedRatio):
     """Importance weights from a logistic model of which sample a row came from.
 
@@ -42,8 +43,8 @@ class LogisticRatio(PenalizedRatio):
     degree, coef0
         The polynomial kernel is (gamma x.z + coef0)^degree.
     n_components
-        The rank of the kernel's approximation. None is exact up to 2,000 rows in all, and 500
-        beyond.
+        The rank of the kernel's approximation. With a fixed `C`, None is exact up to 2,000 rows
+        in all and 500 beyond; with "auto" it is 100 to 400.
     standardize
         Whether to put the columns on one scale. "auto" does so unless the input is sparse.
     max_weight
@@ -65,28 +66,15 @@ class LogisticRatio(PenalizedRatio):
         The solver's report on the final fit.
     """
 
-    def __init__(
-        self,
-        C: float | str = "auto",
-        *,
-        kernel: str | Kernel = "linear",
-        gamma: float | None = None,
-        degree: int = 3,
-        coef0: float = 1.0,
-        n_components: int | None = None,
-        standardize: bool | str = "auto",
-        max_weight: float | None = None,
-        tol: float = TOLERANCE,
-        max_iter: int = MAX_ITERATIONS,
-        random_state: Seed = 0,
-    ) -> None:
-        self.C, self.kernel, self.gamma = C, kernel, gamma
-        self.degree, self.coef0, self.n_components = degree, coef0, n_components
-        self.standardize, self.max_weight = standardize, max_weight
-        self.tol, self.max_iter, self.random_state = tol, max_iter, random_state
+    _: KW_ONLY
+    kernel: str | Kernel = "linear"
 
     def _terms(self, proportion: float) -> tuple[Term, Term]:
         return discriminator_terms()
+
+    def _held_out_loss(self, side: int, proportion: float, scores: Floats) -> Floats:
+        # The likelihood itself is a safe judge here: no row can earn more than its baseline loss.
+        return discriminator_terms()[side](scores).value
 
     def _uniform_score(self, proportion: float) -> float:
         return float(np.log(proportion))

@@ -6,23 +6,26 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['SEARCH_ROWS', 'SEARCH_LANDMARKS', 'search_bandwidth', 'PenalizedRatio']
+__all__ = ['SEARCH_ROWS', 'bounded_error', 'search_bandwidth', 'PenalizedRatio']
 
 # %% ../../nbs/ratios/03_penalized.ipynb #47ba86e1
 from abc import abstractmethod
-from dataclasses import replace
-from numbers import Integral
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 
 import numpy as np
+from scipy.special import expit
 
 from ..core.blocks import RowBlocks
-from ..core.design import Basis, Design, check_positive, make_design
+from ..core.design import Basis, Design, Settings, check_positive, make_design
 from ..core.folds import assign_folds
 from ..core.inputs import Floats, Matrix, make_generator
+from ..core.kernels import Kernel
 from ..core.objective import Term
 from ..core.solver import Solution, minimize
 from .identity import BaseRatio, LogRatios
 from covshift_nb.ratios.penalty import (
+    TIE,
     Candidate,
     Validation,
     choose_candidate,
@@ -30,9 +33,20 @@ from covshift_nb.ratios.penalty import (
     uniform_solution,
 )
 
+# %% ../../nbs/ratios/03_penalized.ipynb #2e5c316b
+def bounded_error(side: int, proportion: float, log_ratios: Floats) -> Floats:
+    """The held-out loss of rows from the training (0) or the target (1) sample."""
+    k = 4.0
+    share = expit(log_ratios - np.log(k))
+    return k**2 / 2 * (proportion / k * (1 - share) ** 2 if side else share**2)
+
 # %% ../../nbs/ratios/03_penalized.ipynb #cab98e6f
 SEARCH_ROWS = 4000
-SEARCH_LANDMARKS = 100
+
+
+def _search_rank(n_columns: int) -> int:
+    # Two landmarks per column leave room for every linear direction, and some curvature.
+    return min(max(2 * n_columns, 100), 400)
 
 
 def _thin(rows: Matrix, counts: Floats, limit: int) -> tuple[Matrix, Floats]:
@@ -48,37 +62,35 @@ def search_bandwidth(
     samples: list[Matrix], basis: Basis, validation: Validation, sample_weight: Floats | None
 ) -> tuple[float | None, Candidate]:
     """The kernel's `gamma`, unless the basis fixes it, and the best penalty for it."""
-    landmarks = min(basis.n_components or SEARCH_LANDMARKS, SEARCH_LANDMARKS)
 
     def attempt(gamma: float | None) -> tuple[float | None, Candidate]:
-        narrow = replace(basis, gamma=gamma, n_components=landmarks)
-        design = make_design(samples, narrow, sample_weight)
+        design = make_design(samples, replace(basis, gamma=gamma), sample_weight)
         return design.gamma, choose_candidate(search_penalty(design, validation))
 
     first = best = attempt(basis.gamma)
     if basis.kernel != "rbf" or basis.gamma is not None or first[0] is None:
         return first
-    for factor in (1 / 4, 4):
-        for power in (1, 2, 3):
-            trial = attempt(first[0] * factor**power)
-            if not trial[1].convincing or trial[1].gain <= best[1].gain:
+    # A narrower kernel has more ways to be lucky, so it must win clearly.
+    for factors, margin in [([1 / 4, 1 / 32], -TIE), ([4.0, 16.0, 64.0], 4 * TIE)]:
+        for factor in factors:
+            trial = attempt(first[0] * factor)
+            if not trial[1].convincing or trial[1].gain <= best[1].gain + margin:
                 break
             best = trial
-            # A gain well inside the noise is taken, but not chased further.
-            if power > 1 and trial[1].gain < first[1].gain + trial[1].standard_error / 10:
-                break
-        if best is not first:
+        if best[1].gain > first[1].gain + TIE:
             break
     return best
 
-# %% ../../nbs/ratios/03_penalized.ipynb #a3d2b691
-class PenalizedRatio(BaseRatio):
+# %% ../../nbs/ratios/03_penalized.ipynb #d8979029
+@dataclass(eq=False, repr=False)
+class PenalizedRatio(Settings, BaseRatio):
     """A ratio that minimises one loss on training rows, another on target rows, and a ridge."""
 
     _finds_non_finite = True
-    C: float | str
-    tol: float
-    max_iter: int
+    C: float | str = "auto"
+    _: KW_ONLY
+    kernel: str | Kernel = "rbf"
+    max_weight: float | None = None
 
     @abstractmethod
     def _terms(self, proportion: float) -> tuple[Term, Term]:
@@ -88,9 +100,9 @@ class PenalizedRatio(BaseRatio):
     def _to_log_ratio(self, scores: Floats) -> Floats:
         """The log ratio, up to a constant, that a score stands for."""
 
-    def _criterion(self, proportion: float) -> tuple[Term, Term]:
-        """The terms that judge held-out rows."""
-        return self._terms(proportion)
+    def _held_out_loss(self, side: int, proportion: float, scores: Floats) -> Floats:
+        """What judges a held-out row of the training (0) or the target (1) sample."""
+        return bounded_error(side, proportion, self._to_log_ratio(scores))
 
     def _uniform_score(self, proportion: float) -> float:
         """The score that stands for a ratio of 1."""
@@ -105,7 +117,7 @@ class PenalizedRatio(BaseRatio):
         proportion = float(counts.sum() / n_target)
         return Validation(
             self._weighted_terms(proportion, counts),
-            self._criterion(proportion),
+            [partial(self._held_out_loss, side, proportion) for side in (0, 1)],
             self._uniform_score(proportion),
             assign_folds(samples, sample_weight=counts, random_state=basis.random_state),
             np.append(counts, np.ones(n_target)),
@@ -124,9 +136,11 @@ class PenalizedRatio(BaseRatio):
             design = make_design(samples, basis, sample_weight)
             path = search_penalty(design, self._validation(samples, counts, basis))
             return design, choose_candidate(path).C
+        basis = replace(basis, n_components=basis.n_components or _search_rank(samples[0].shape[1]))
         train, few = _thin(samples[0], counts, SEARCH_ROWS)
         some = [train, _thin(samples[1], np.ones(samples[1].shape[0]), SEARCH_ROWS)[0]]
-        gamma, chosen = search_bandwidth(some, basis, self._validation(some, few, basis), few)
+        validation = replace(self._validation(some, few, basis), enough_rows=2 * SEARCH_ROWS)
+        gamma, chosen = search_bandwidth(some, basis, validation, few)
         design = make_design(samples, replace(basis, gamma=gamma), sample_weight)
         # C is a prior and holds for any number of rows. But if the search found nothing, more
         # rows must not turn the same prior into visible noise.
@@ -138,8 +152,7 @@ class PenalizedRatio(BaseRatio):
         return minimize(objective, start, tol=self.tol, max_iter=self.max_iter)
 
     def _fit(self, train: Matrix, target: Matrix, sample_weight: Floats | None) -> LogRatios:
-        check_positive("tol", self.tol)
-        check_positive("max_iter", self.max_iter, Integral)
+        self._check_solver_settings()
         design, self.C_ = self._choose([train, target], sample_weight)
         n_train = train.shape[0] if sample_weight is None else float(sample_weight.sum())
         solution = self._solve(design, n_train / target.shape[0], sample_weight)

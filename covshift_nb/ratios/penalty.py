@@ -6,11 +6,12 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['held_out_weights', 'Candidate', 'Validation', 'uniform_solution', 'strongest_penalty', 'penalty_path',
+__all__ = ['TIE', 'held_out_weights', 'Candidate', 'Validation', 'uniform_solution', 'strongest_penalty', 'penalty_path',
            'search_penalty', 'choose_candidate']
 
-# %% ../../nbs/ratios/02_penalty.ipynb #3a3a7bb1
-from collections.abc import Iterator, Sequence
+# %% ../../nbs/ratios/02_penalty.ipynb #431c4938
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
@@ -58,16 +59,17 @@ class Candidate(NamedTuple):
 class Validation:
     """Cross-validation of a ratio method on a training and a target sample.
 
-    The method minimises `terms`, is judged by `criterion`, and gives uniform weights when every
-    score is `uniform`.
+    The method minimises `terms`, and gives uniform weights when every score is `uniform`.
+    `criterion` holds the loss of a held-out training row's score, and of a target row's.
     """
 
     terms: Sequence[Term]
-    criterion: Sequence[Term]
+    criterion: Sequence[Callable[[Floats], Floats]]
     uniform: float
     folds: Folds
     counts: Floats
     n_train: int
+    enough_rows: int = 25_000
 
     @property
     def sides(self) -> tuple[slice, slice]:
@@ -83,12 +85,12 @@ class Validation:
         ]
         # Large samples are measured precisely enough by fewer folds.
         smaller = min(self.n_train, len(self.counts) - self.n_train)
-        return usable[: -(-25_000 // smaller)]
+        return usable[: math.ceil(self.enough_rows / smaller)]
 
     def losses(self, scores: Floats) -> Floats:
         """The criterion for each row."""
         pairs = zip(self.criterion, self.sides, strict=True)
-        return np.hstack([term(scores[:, side]).value[0] for term, side in pairs])
+        return np.hstack([loss(scores[0, side]) for loss, side in pairs])
 
     def standard_error(self, gains: Floats, held: Floats) -> float:
         """The standard error of the sum of rows' gains, each already times its `held` weight."""
@@ -137,7 +139,10 @@ def penalty_path(design: Design, validation: Validation) -> Iterator[Candidate]:
         yield Candidate(C, float(gains.sum()), error)
         C *= 10**0.5
 
-# %% ../../nbs/ratios/02_penalty.ipynb #13728736
+# %% ../../nbs/ratios/02_penalty.ipynb #fea6dc6c
+TIE = 0.5  # gains closer than this, in units of log-likelihood, cannot be told apart
+
+
 def _is_finished(path: Sequence[Candidate]) -> bool:
     gains = np.array([candidate.gain for candidate in path])
     best = int(gains.argmax())
@@ -159,6 +164,7 @@ def search_penalty(design: Design, validation: Validation) -> list[Candidate]:
 
 
 def choose_candidate(path: Sequence[Candidate]) -> Candidate:
-    """The convincing candidate with the largest gain, or else the strongest penalty."""
+    """The strongest penalty that is convincing and all but ties the best; else the strongest."""
     convincing = [candidate for candidate in path if candidate.convincing]
-    return max(convincing, key=lambda candidate: candidate.gain, default=path[0])
+    best = max((candidate.gain for candidate in convincing), default=np.inf)
+    return next((candidate for candidate in convincing if candidate.gain > best - TIE), path[0])
