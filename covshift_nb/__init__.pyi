@@ -36,3 +36,11 @@ from .ratios.kliep import KLIEP as KLIEP
 from .ratios.kmm import KMM as KMM
 from .ratios.ulsif import ULSIF as ULSIF
 from .ratios.kde import KDERatio as KDERatio
+from .assess.diagnosis import Diagnosis as Diagnosis
+from .assess.diagnosis import diagnose as diagnose
+from .assess.plots import plot_weights as plot_weights
+from .assess.estimate import ScoreEstimate as ScoreEstimate
+from .assess.estimate import estimate_score as estimate_score
+from .assess.estimate import estimate_scores as estimate_scores
+from .assess.conformal import ConformalClassifier as ConformalClassifier
+from .assess.conformal import ConformalRegressor as ConformalRegressor

@@ -218,6 +218,8 @@ def _describe(column: ColumnCounts, weights: Floats) -> dict[str, Any]:
         return {"change": ""}
     tests = column_tests(column)
     change, p_value = combine_tests(tests, _SHARES)
+    if change == "shape":  # a move changes the shape too, and is the better description
+        change = next((name for name, p in tests.items() if p < 1e-3), change)
     train, target = column.train, column.target
     unseen = target[:-1][train[:-1] == 0].sum() if column.kind == "category" else 0
     return {

@@ -99,12 +99,20 @@ def _joint_witnesses(tables: TablePair, generator: np.random.Generator) -> Itera
         yield _neighbour_distances(features, tables.m, generator)
 
 
-def find_uncovered(tables: TablePair, random_state: Seed = 0) -> NDArray[np.bool_]:
-    """For each target row, whether some witness puts it outside the training data."""
+def find_uncovered(
+    tables: TablePair, ratio: Any = None, random_state: Seed = 0
+) -> NDArray[np.bool_]:
+    """For each target row, whether some witness puts it outside the training data.
+
+    A `ratio` fitted to these rows is one more witness, if it has held-out scores for both tables.
+    """
     uncovered = np.zeros(tables.n, dtype=bool)
     for column in tables.counted.values():
         uncovered |= _outside_column(column, 0.0025 / len(tables.counted))
-    for scores in _joint_witnesses(tables, make_generator(random_state)):
+    witnesses = list(_joint_witnesses(tables, make_generator(random_state)))
+    if hasattr(ratio, "target_log_ratios_"):
+        witnesses.append(np.concatenate([ratio.log_ratios_, ratio.target_log_ratios_]))
+    for scores in witnesses:
         train, target = np.split(scores, [tables.m])
         uncovered |= target > coverage_cut(train, target, 0.0025)
     return uncovered

@@ -50,7 +50,7 @@ def text_features(tables: TablePair, rows: NDArray[np.intp]) -> Matrix:
 
 # %% ../../nbs/assess/02_shift_test.ipynb #d3b56d2e
 def pair_tests(features: Floats, origin: NDArray[np.intp], in_target: Any) -> pd.DataFrame:
-    """For each pair of features: their columns, their mean products, and a p-value."""
+    """For each pair of features: their columns, their correlation on each side, and a p-value."""
     features, origin = features[:, :200], origin[:200]
     size, n = len(in_target), int(in_target.sum())
     first, second = np.nonzero(origin[:, None] < origin)
@@ -61,7 +61,9 @@ def pair_tests(features: Floats, origin: NDArray[np.intp], in_target: Any) -> pd
     cubes = cubes - 3 * mean * squares + 2 * size * mean**3
     squares = squares - size * mean**2
     pairs = pd.DataFrame({"first": origin[first], "second": origin[second]})
-    pairs["train"], pairs["target"] = (sums - target) / (size - n), target / n
+    with np.errstate(invalid="ignore", divide="ignore"):  # a feature may be constant on one side
+        for side, rows in [("train", ~in_target), ("target", in_target)]:
+            pairs[side] = np.atleast_2d(np.corrcoef(features[rows].T))[first, second]
     pairs["p_value"] = two_sided_sum_test(target - n * mean, squares, cubes, size - n, n)
     return pairs[fourths * size < 0.5 * min(n, size - n) * squares**2]
 
