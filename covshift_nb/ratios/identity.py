@@ -62,6 +62,10 @@ class BaseRatio(BaseEstimator, ABC):
     def _check_rows(self, X: Table) -> Matrix:
         return check_rows(self, X, reset=False)
 
+    def _as_numbers(self, rows: Matrix) -> Matrix:
+        """Checked rows as a matrix, for a method that keeps them in another form."""
+        return rows
+
     def fit(
         self, X: Table, y: Any = None, *, X_target: Table = None, sample_weight: Any = None
     ) -> Self:
@@ -86,7 +90,7 @@ class BaseRatio(BaseEstimator, ABC):
         self._scale = WeightScale(log_ratios.train, self.max_weight, sample_weight)
         self.weights_ = self._scale(log_ratios.train)
         scores = None if log_ratios.target is None else (log_ratios.train, log_ratios.target)
-        check_overlap(train, target, scores)
+        check_overlap(self._as_numbers(train), self._as_numbers(target), scores)
         return self
 
     def predict_weights(self, X: Table) -> Floats:
