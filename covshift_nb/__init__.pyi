@@ -1,3 +1,5 @@
+from .ratios.classifier import ClassifierRatio as ClassifierRatio
+from .ratios.propensity import propensity_weights as propensity_weights
 from .ratios.auto import AutoRatio as AutoRatio
 from .ratios.auto import importance_weights as importance_weights
 from . import datasets as datasets

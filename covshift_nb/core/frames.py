@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Kind', 'column_kind', 'Column', 'is_counter', 'is_identifier', 'describe_column', 'FrameEncoder']
+__all__ = ['Kind', 'column_kind', 'Column', 'is_counter', 'is_identifier', 'describe_column', 'FrameEncoder', 'fit_encoder']
 
 # %% ../../nbs/core/11_frames.ipynb #dd6c728c
 import re
@@ -85,6 +85,8 @@ def column_kind(values: pd.Series) -> Kind:
 def _as_labels(values: pd.Series) -> tuple[NDArray[np.intp], pd.Index]:
     """Each row's position (-1 for a gap) among the column's distinct values, and those as text."""
     positions, distinct = pd.factorize(values)
+    if pd.api.types.infer_dtype(distinct) == "string":
+        return positions, pd.Index(np.asarray(distinct), dtype=object)
     whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in distinct.tolist())
     return positions, pd.Index([str(value) for value in whole], dtype=object)
 
@@ -346,3 +348,10 @@ class FrameEncoder(TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+# %% ../../nbs/core/11_frames.ipynb #d61d1d43
+def fit_encoder(owner: BaseEstimator, X: Table, X_target: Table, **options: Any) -> FrameEncoder:
+    """An encoder for an estimator's own use, which also records the columns on that estimator."""
+    encoder = FrameEncoder(**options).set_output(transform="default").fit(X, X_target=X_target)
+    match_columns(owner, X, reset=True)
+    return encoder

@@ -26,7 +26,7 @@ from sklearn.utils.extmath import randomized_svd, row_norms
 
 from ..core.blocks import own_threads
 from ..core.design import check_positive
-from ..core.frames import FrameEncoder
+from ..core.frames import fit_encoder
 from covshift_nb.core.inputs import (
     Floats,
     Matrix,
@@ -34,7 +34,6 @@ from covshift_nb.core.inputs import (
     Table,
     align_target,
     make_generator,
-    match_columns,
 )
 from ..core.kernels import stack_rows
 from .held_out import Curve, Pool, calibrate, draw_sample, trust
@@ -178,11 +177,12 @@ def stack(pool: Pool, models: list[Model]) -> tuple[Model, Floats]:
     """The best blend of the models, and each one's share in it."""
     scores = np.array([*(model.held_out for model in models), np.ones(len(pool.counts))])
     gains = [pool.gain(model.held_out) for model in models]
+    handicaps = np.array([*(model.price / 3 for model in models), 0.0])
     size, summed = max(*gains, 1.0), np.append(np.ones(len(models)), 0.0)
 
     def loss(shares: Floats) -> tuple[float, Floats]:
         value, slope, _ = pool.losses(shares @ scores)
-        return value.sum() / size, scores @ slope / size
+        return (value.sum() + handicaps @ shares) / size, (scores @ slope + handicaps) / size
 
     shares = optimize.minimize(
         loss,
@@ -240,7 +240,7 @@ def fit_ensemble(
             effects, additions = level_effects(pool, rows[:, column].astype(int) + 1, held_out)
             if pool.gain(held_out + additions) > pool.gain(held_out) + 3:
                 ensemble.effects[column], held_out = effects, held_out + additions
-    return ensemble, held_out, pool.gain(held_out) - price
+    return ensemble, held_out, pool.evidence(held_out) - price
 
 # %% ../../nbs/ratios/14_auto.ipynb #58b85a3d
 class AutoRatio(BaseRatio):
@@ -266,7 +266,7 @@ class AutoRatio(BaseRatio):
     log_ratios_, target_log_ratios_ : ndarray
         The held-out log ratios of the training and the target rows: on one scale, never capped.
     evidence_ : float
-        The held-out log-likelihood beyond that of uniform weights, in nats. Up to 4 is no
+        The held-out log-likelihood beyond that of uniform weights, in nats. Up to 5 is no
         evidence. It is not a p-value; `diagnose` gives one.
     models_ : DataFrame
         Each candidate's held-out `gain` alone, and its `share` in the weights.
@@ -285,9 +285,7 @@ class AutoRatio(BaseRatio):
 
     def _check_samples(self, X: Table, X_target: Table) -> tuple[Matrix, Matrix]:
         X_target = align_target(X, X_target)
-        self.encoder_ = FrameEncoder(max_levels=16, one_hot=False).set_output(transform="default")
-        self.encoder_.fit(X, X_target=X_target)
-        match_columns(self, X, reset=True)
+        self.encoder_ = fit_encoder(self, X, X_target, max_levels=16, one_hot=False)
         return self._check_rows(X), self._check_rows(X_target)
 
     def _check_rows(self, X: Table) -> Matrix:

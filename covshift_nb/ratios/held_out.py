@@ -62,6 +62,11 @@ class Pool:
         """The log-likelihood beyond that of uniform weights, in nats."""
         return float(self.uniform.value.sum() - self.losses(log_ratios).value.sum())
 
+    def evidence(self, log_ratios: Floats) -> float:
+        """The gain, or none if a side has so few rows that holding one out leaves no sample."""
+        enough = np.bincount(self.in_target, self.counts).min() >= 5
+        return self.gain(log_ratios) if enough else 0.0
+
     def over_units(self, values: Floats) -> Floats:
         """For each row, the sum of the values over its unit."""
         return np.bincount(self.units, values).astype(float, copy=False)[self.units]
@@ -210,8 +215,8 @@ def calibrate(pool: Pool, scores: Floats) -> Curve:
     slope = best.slope / spread
     return best._replace(slope=slope, intercept=best.intercept - slope * centre)
 
-# %% ../../nbs/ratios/10_held_out.ipynb #5dd93c16
-LEAST_EVIDENCE = 4.0
+# %% ../../nbs/ratios/10_held_out.ipynb #23570b1b
+LEAST_EVIDENCE = 5.0
 
 
 def trust(evidence: float) -> float:

@@ -65,8 +65,11 @@ class Scales:
         self.centre, self.scale = self.low + centre * span, spread * span
         squares = np.square(unit := (unit - centre) / spread)
         skew, kurtosis = (squares * unit).mean(axis=0), (squares * squares).mean(axis=0)
-        tailed = np.flatnonzero(~self.flags & ((np.abs(skew) > 1) | (kurtosis > 5)))
-        self.ranked = {column: _normal_scores(ordered[:, column]) for column in tailed}
+        tailed = ~self.flags & ((np.abs(skew) > 1) | (kurtosis > 5))
+        # A short tail has no outliers to fear, and its ends hold the largest weights.
+        room = np.where(self.flags | tailed, 0, 0.15 * span)
+        self.low, self.high = self.low - room, self.high + room
+        self.ranked = {at: _normal_scores(ordered[:, at]) for at in np.flatnonzero(tailed)}
 
     def __call__(self, rows: Floats) -> View:
         plain = np.clip(rows, self.low, self.high, order="F")
@@ -101,18 +104,21 @@ def fit_ridge(pool: Pool, blocks: RowBlocks, ridge: float, start: Solution | Non
     return Fit(solution, blocks.scores(solution.parameters)[0] - pool.offset)
 
 
+def _step(pool: Pool, leverage: Floats, slope: Floats, curvature: Floats) -> Floats:
+    remaining = np.maximum(1 - leverage * pool.over_units(curvature), 1e-3)
+    return leverage * pool.over_units(slope) / remaining
+
+
 def leave_one_out(pool: Pool, features: Floats, ridge: float, fit: Fit) -> tuple[Floats, Solution]:
     """Each row's log ratio had its unit been left out, and the solution with its exact Hessian."""
     _, slope, curvature = pool.losses(fit.fitted)
     hessian = Features(features).gram(curvature)
-    mean = hessian[-1, :-1] / hessian[-1, -1]
-    centred = hessian[:-1, :-1] - np.outer(mean, hessian[-1, :-1]) + ridge * np.eye(len(mean))
-    whitening = lapack.dtrtri(np.linalg.cholesky(centred), lower=True)[0].T
-    whitened = features @ whitening
-    whitened -= mean @ whitening
-    leverage = row_norms(whitened, squared=True)
-    remaining = np.maximum(1 - leverage * pool.over_units(curvature), 1e-3)
-    held_out = fit.fitted + leverage * pool.over_units(slope) / remaining
+    penalty = np.diag(np.append(np.full(features.shape[1], ridge), 1e-6))
+    whitening = lapack.dtrtri(np.linalg.cholesky(hessian + penalty), lower=True)[0].T
+    whitened = features @ whitening[:-1]
+    whitened += whitening[-1]
+    held_out = fit.fitted + _step(pool, row_norms(whitened, squared=True), slope, curvature)
+    held_out -= _step(pool, 1 / pool.uniform.curvature.sum(), *pool.uniform[1:])
     return held_out, fit.solution._replace(hessian=hessian)
 
 # %% ../../nbs/ratios/12_smooth_models.ipynb #39c530b5
@@ -143,8 +149,9 @@ def search_ridge(
 ) -> tuple[float, Solution, Any]:
     """The best ridge, with what `judge(ridge, start)` returned after its gain."""
     variance = column_moments(blocks).variance
-    typical = variance.sum() / max(np.count_nonzero(variance), 1)
-    ridge = 3 * pool.uniform.curvature.sum() * (typical or 1.0)
+    # Strong enough to leave a quarter of each coefficient, and about 20 degrees of freedom at most.
+    freedom = np.clip(np.count_nonzero(variance) / 3, 1 / 3, 20)
+    ridge = pool.uniform.curvature.sum() * (variance.sum() or 1.0) / freedom
     best_gain, solution, extra = judge(ridge, None)
     best = ridge, solution, extra
     for _ in range(8):
@@ -179,7 +186,7 @@ def quadratic_features(measured: Rows, view: View) -> Floats:
     squares = (values * values - 1) / 2
     first, second = np.triu_indices(len(measured) if len(measured) <= 6 else 0, 1)
     products = values[:, first] * values[:, second] / 2
-    return np.column_stack([view.tamed, squares, squares.sum(axis=1), products])
+    return np.column_stack([view.tamed, squares, 3 * squares.sum(axis=1), products])
 
 
 class KernelFeatures:
