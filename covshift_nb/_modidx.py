@@ -179,6 +179,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                              'covshift_nb/assess/estimate.py'),
                                              'covshift_nb.assess.estimate._fold_outputs': ( 'assess/estimate.html#_fold_outputs',
                                                                                             'covshift_nb/assess/estimate.py'),
+                                             'covshift_nb.assess.estimate._holds_copies': ( 'assess/estimate.html#_holds_copies',
+                                                                                            'covshift_nb/assess/estimate.py'),
                                              'covshift_nb.assess.estimate._make_cases': ( 'assess/estimate.html#_make_cases',
                                                                                           'covshift_nb/assess/estimate.py'),
                                              'covshift_nb.assess.estimate._outputs': ( 'assess/estimate.html#_outputs',

@@ -10,7 +10,7 @@ __all__ = ['class_positions', 'class_scores', 'as_numbers', 'ScoreEstimate', 'es
 
 # %% ../../nbs/assess/08_estimate.ipynb #c1d5faad
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,27 +25,41 @@ from .coverage import find_uncovered
 from .diagnosis import Diagnosis, check_level, fit_raw_ratio, warn_uncovered
 from .label_model import PooledRows, guess_classes, guess_numbers
 from .metrics import Cases, Metric, doubly_robust, get_metric, held_out_score
-from ..core.folds import assign_folds
+from ..core.folds import Folds, assign_folds
 from ..core.inputs import Floats, Seed, Table, align_target, make_generator
 from ..core.pipeline import fit_weighted, take_rows
 from ..core.weights import effective_sample_size
 from ..learners.wrapping import Rows, Task, make_folds, make_task
 
-# %% ../../nbs/assess/08_estimate.ipynb #3be2203e
-def _pooled_folds(task: Task, splits: list[tuple[Rows, Rows]]) -> Rows:
-    """The fold of each training row, and then of each target row."""
-    m, held = len(task.counts), np.concatenate([np.empty(0, int), *(test for _, test in splits)])
+# %% ../../nbs/assess/08_estimate.ipynb #73ca28bf
+def _holds_copies(task: Task, equal: Folds) -> bool:
+    """Whether equal rows are copies, and not coincidences among few possible values."""
+    groups, y = equal.groups[: len(task.counts)], np.ravel(task.y)
+    _, first, group, sizes = np.unique(
+        groups, return_index=True, return_inverse=True, return_counts=True
+    )
+    disagree, repeats = np.sum(y != y[first][group]), len(groups) - len(first)
+    return not equal.discrete or bool(np.median(sizes[group]) < 10 and disagree <= repeats / 50)
+
+
+def _pooled_folds(task: Task, cv: Any, groups: Any) -> tuple[list[tuple[Rows, Rows]], Rows]:
+    """The splits of the training rows, and the fold of each training and then target row."""
+    m, equal = len(task.counts), assign_folds(task.features)
+    copies = _holds_copies(task, equal)
+    # Seen without the target, rows that it repeats are no longer taken for coincidences.
+    judged = replace(task, X_target=None) if copies and equal.discrete else task
+    splits = make_folds(judged, cv, groups, task.counts)
+    held = np.concatenate([np.empty(0, int), *(test for _, test in splits)])
     if len(splits) < 2 or len(held) != m or len(np.unique(held)) != m:
         raise ValueError("cv must hold out every training row exactly once, in two folds or more.")
-    equal = assign_folds(task.features)
     fold = make_generator(task.seed).permutation(len(equal.groups)) % len(splits)
     for number, (_, test) in enumerate(splits):
         fold[test] = number
-    if not equal.discrete:
+    if copies:
         twin_fold = np.full(len(fold), -1)
         twin_fold[equal.groups[:m]] = fold[:m]
         fold[m:] = np.where((twin := twin_fold[equal.groups[m:]]) < 0, fold[m:], twin)
-    return fold
+    return splits, fold
 
 # %% ../../nbs/assess/08_estimate.ipynb #8dd97526
 def class_positions(classes: Any, labels: Any) -> Rows:
@@ -99,11 +113,9 @@ def _fold_outputs(task: Task, train: Rows, held: Rows, prefit: Any, classes: Any
 def _make_cases(
     task: Task, weights: Floats, cv: Any, groups: Any, prefit: Any, n_jobs: Any
 ) -> Cases:
-    splits = make_folds(task, cv, groups, task.counts)
-    fold, classes = _pooled_folds(task, splits), task.classes
-    if classes is None:
-        y: Any = as_numbers(task.y, "y")
-    else:
+    (splits, fold), classes = _pooled_folds(task, cv, groups), task.classes
+    y: Any = task.y
+    if classes is not None:
         classes = classes if prefit is None else np.union1d(classes, prefit.classes_)
         y = class_positions(classes, np.ravel(task.y))
     parts = Parallel(n_jobs)(
@@ -216,9 +228,11 @@ def estimate_scores(
     names = [scoring] if isinstance(scoring, str) else scoring
     checked = [_check_request(estimator, name, prefit) for name in names]
     task = make_task(estimator, X, y, align_target(X, X_target), random_state=random_state)
-    weights, uncovered = _weigh(task, ratio, diagnosis)
     if prefit and groups is not None:
         raise ValueError("groups has no use with cv='prefit', which fits nothing.")
+    if task.classes is None:
+        task = replace(task, y=as_numbers(task.y, "y"))
+    weights, uncovered = _weigh(task, ratio, diagnosis)
     cases = _make_cases(
         task, weights, 5 if prefit else cv, groups, estimator if prefit else None, n_jobs
     )
