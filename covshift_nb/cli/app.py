@@ -104,8 +104,10 @@ TargetSheet = Annotated[
 ]
 SeedOption = Annotated[int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="Random seed.")]
 
-# %% ../../nbs/cli/07_app.ipynb #50fd6d79
-def read_arguments(context: typer.Context, *, shared_only: bool = False) -> Inputs:
+# %% ../../nbs/cli/07_app.ipynb #fad4ea07
+def read_arguments(
+    context: typer.Context, *, shared_only: bool = False, needs_label: bool = False
+) -> Inputs:
     """Read a command's files.
 
     The command's parameters must be named `train` and, as far as it has them, `target`, `label`,
@@ -114,9 +116,12 @@ def read_arguments(context: typer.Context, *, shared_only: bool = False) -> Inpu
     from dataclasses import fields, replace
 
     from covshift_nb.cli.cells import ReadOptions
+    from covshift_nb.cli.formats import SVMLIGHT, format_of
     from covshift_nb.cli.tables import read_inputs
 
     given = {name: value for name, value in context.params.items() if value}
+    if needs_label and "label" not in given and format_of(Path(given["train"])) not in SVMLIGHT:
+        raise ValueError("Name the column to predict with --label.")
     for name in ("encoding", "target_encoding"):
         try:
             codecs.lookup(given.get(name, "utf-8"))
