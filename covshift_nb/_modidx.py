@@ -141,6 +141,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                   'covshift_nb/assess/diagnosis.py'),
                                               'covshift_nb.assess.diagnosis.Diagnosis.tail_index': ( 'assess/diagnosis.html#diagnosis.tail_index',
                                                                                                      'covshift_nb/assess/diagnosis.py'),
+                                              'covshift_nb.assess.diagnosis.Diagnosis.to_html': ( 'assess/diagnosis.html#diagnosis.to_html',
+                                                                                                  'covshift_nb/assess/diagnosis.py'),
                                               'covshift_nb.assess.diagnosis.Diagnosis.uncovered': ( 'assess/diagnosis.html#diagnosis.uncovered',
                                                                                                     'covshift_nb/assess/diagnosis.py'),
                                               'covshift_nb.assess.diagnosis.Diagnosis.verdict': ( 'assess/diagnosis.html#diagnosis.verdict',

@@ -13,7 +13,7 @@ __all__ = ['Verdict', 'fit_raw_ratio', 'predict_weights', 'warn_uncovered', 'che
 import textwrap
 import warnings
 from dataclasses import dataclass
-from html import escape
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -25,6 +25,7 @@ from sklearn.pipeline import Pipeline
 from . import plots
 from .columns import TablePair, column_title, compare_columns
 from .coverage import describe_uncovered, find_uncovered
+from .report import render_overview, render_report
 from .shift_test import shift_test
 from ..core.frames import FrameEncoder
 from ..core.inputs import Floats, Seed, Table, warn_caller
@@ -311,14 +312,15 @@ class Diagnosis:
         return "\n".join(lines + (["", overview.to_string()] if len(overview) else []))
 
     def _repr_html_(self) -> str:
-        notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
-        overview = _overview(self)
-        # The two classes keep MathJax from reading dollar signs in column names as formulas.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>Diagnosis: {self.verdict}</b><br>'
-            f"{self._figures()}</p><p>{escape(self.summary)}</p><ul>{notes}</ul>"
-            f"{overview.to_html(border=0) if len(overview) else ''}</div>"
-        )
+        return render_overview(self)
+
+    def to_html(self, path: str | Path | None = None) -> str | None:
+        """Write the report, one file that opens offline, to `path`; without one, return it."""
+        page = render_report(self)
+        if path is None:
+            return page
+        Path(path).write_text(page, encoding="utf-8")
+        return None
 
 # %% ../../nbs/assess/05_diagnosis.ipynb #e2d02763
 def _new_categories(tables: TablePair) -> dict[Any, list[str]]:
