@@ -15,6 +15,8 @@ from .filters.svm import ShrinkageSVC as ShrinkageSVC
 from .filters.bayes import PooledNaiveBayes as PooledNaiveBayes
 from .filters.threshold import BalancedThreshold as BalancedThreshold
 from .filters.threshold import balanced_error_rate as balanced_error_rate
+from .filters.selector import FilterSelector as FilterSelector
+from .filters.chains import nips2003_pipeline as nips2003_pipeline
 from .core.pipeline import Pipeline as Pipeline
 from .core.pipeline import fit_weighted as fit_weighted
 from .core.pipeline import make_pipeline as make_pipeline

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['make_rulers', 'is_quantity', 'neighbor_shares', 'relieff_score']
+__all__ = ['column_ranges', 'make_rulers', 'is_quantity', 'neighbor_shares', 'relieff_score']
 
 # %% ../../nbs/filters/04_relieff.ipynb #1566dfbd
 from numbers import Integral
@@ -26,8 +26,8 @@ from .univariate import check_labelled, weighted_rows
 if TYPE_CHECKING:
     from covshift_nb.filters.differences import Ruler
 
-# %% ../../nbs/filters/04_relieff.ipynb #4565271d
-def _ranges(X: Matrix) -> Floats:
+# %% ../../nbs/filters/04_relieff.ipynb #c06fb800
+def column_ranges(X: Matrix) -> Floats:
     """Each column's range; NaN for a column of nothing but gaps."""
     if sparse.issparse(X):
         lows, highs = X.min(axis=0).toarray().ravel(), X.max(axis=0).toarray().ravel()
@@ -41,7 +41,7 @@ def make_rulers(X: Matrix, max_levels: int) -> tuple[Ruler, Ruler]:
     """How to measure differences when finding neighbours, and when scoring."""
     from covshift_nb.filters.differences import Ruler, discrete_columns
 
-    discrete, ranges = discrete_columns(X, max_levels), _ranges(X)
+    discrete, ranges = discrete_columns(X, max_levels), column_ranges(X)
     scales = np.divide(1, ranges, out=np.zeros(len(ranges)), where=ranges > 0)
     finding = Ruler(scales, np.where(discrete, 0, np.inf))
     if discrete.all() or not discrete.any():
