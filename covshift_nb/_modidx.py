@@ -1010,6 +1010,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                         'covshift_nb/filters/probes.py'),
                                             'covshift_nb.filters.probes.held_rounds': ( 'filters/probes.html#held_rounds',
                                                                                         'covshift_nb/filters/probes.py'),
+                                            'covshift_nb.filters.probes.merge_copies': ( 'filters/probes.html#merge_copies',
+                                                                                         'covshift_nb/filters/probes.py'),
                                             'covshift_nb.filters.probes.probe': ( 'filters/probes.html#probe',
                                                                                   'covshift_nb/filters/probes.py'),
                                             'covshift_nb.filters.probes.shuffled_rounds': ( 'filters/probes.html#shuffled_rounds',

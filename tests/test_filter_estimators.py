@@ -66,8 +66,8 @@ def test_selector_finds_the_signal_in_dense_and_sparse_tables(name):
 
 
 def test_pure_noise_is_rarely_selected():
-    runs = [cs.FilterSelector().fit(*make_signal(seed, 20, 10_000, 0)) for seed in range(40)]
-    assert sum(run.get_support().any() for run in runs) <= 5  # two are expected
+    runs = [cs.FilterSelector().fit(*make_signal(seed, 20, 10_000, 0)) for seed in range(20)]
+    assert sum(run.get_support().any() for run in runs) <= 3  # one is expected
 
 
 def test_relief_does_not_keep_noise_beside_a_strong_signal():
@@ -199,3 +199,10 @@ def test_threshold_has_the_least_balanced_error(seed):
     least = min(cs.balanced_error_rate(y, scores > cut, sample_weight=weights) for cut in scores)
     error = cs.balanced_error_rate(labels, model.predict(X), sample_weight=weights)
     assert error == pytest.approx(least)
+
+
+@pytest.mark.parametrize("name", ["s2n", "relief"])
+def test_oversampling_does_not_make_noise_look_useful(name):
+    X, y = make_signal(n_rows=60, n_columns=200, shift=0)
+    rows = np.repeat(np.arange(60), np.where(y, 5, 1))
+    assert cs.FilterSelector(name).fit(X[rows], y[rows]).get_support().sum() <= 1

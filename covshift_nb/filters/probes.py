@@ -7,16 +7,18 @@ from __future__ import annotations
 
 # %% auto #0
 __all__ = ['Score', 'Evidence', 'comparable', 'weigh_evidence', 'discoveries', 'Prober', 'shuffled_rounds', 'held_rounds',
-           'probe']
+           'probe', 'merge_copies']
 
 # %% ../../nbs/filters/05_probes.ipynb #b59d2515
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse, stats
 
+from ..core.folds import group_equal_rows
 from ..core.inputs import Floats, Matrix
 
 # %% ../../nbs/filters/05_probes.ipynb #70771686
@@ -105,3 +107,20 @@ def probe(prober: Prober, scores: Floats, fdr: float, is_univariate: bool) -> Ev
     if len(passed) and not is_univariate:
         evidence = evidence.weakest(weigh_evidence(scores, held_rounds(prober, passed)))
     return evidence
+
+# %% ../../nbs/filters/05_probes.ipynb #3b1bd4df
+def merge_copies(X: Matrix, y: Any, weights: Floats) -> tuple[Matrix, Any, Floats]:
+    """The rows, labels and weights, with each set of copies as one row of their summed weight."""
+    plain = X if sparse.issparse(X) else np.where(np.isfinite(X), X, np.pi)
+    groups = group_equal_rows([plain])
+    n_distinct = groups.max() + 1
+    if n_distinct == len(y) or n_distinct < 8 or X.shape[1] < 2:
+        return X, y, weights
+    if min(group_equal_rows([plain[:, half::2]]).max() + 1 for half in (0, 1)) < 0.9 * n_distinct:
+        return X, y, weights
+    labels = pd.factorize(y.ravel(), use_na_sentinel=False)[0]
+    groups = pd.factorize(groups * (labels.max() + 1) + labels)[
+        0
+    ]  # numbered in order of appearance
+    first = np.unique(groups, return_index=True)[1]
+    return X[first], y[first], np.bincount(groups, weights).astype(float)

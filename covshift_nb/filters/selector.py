@@ -33,7 +33,7 @@ from covshift_nb.core.inputs import (
     unwrap_target,
     warn_caller,
 )
-from .probes import Prober, Score, comparable, discoveries, probe
+from .probes import Prober, Score, comparable, discoveries, merge_copies, probe
 from .relief import in_row_order, relief_score
 from .relieff import column_ranges, relieff_score
 from .univariate import positive_count_score, s2n_score, t_score, weighted_rows
@@ -125,7 +125,8 @@ class FilterSelector(SelectorMixin, BaseEstimator):
         The expected share of useless columns among those kept; 0.05 if `k` is not given either.
     n_probes : int, optional
         Rounded up to whole rounds of one probe per column; each round scores the table once.
-        By default there are `2 / fdr` rounds, and none if only `k` is given.
+        By default there are `2 / fdr` rounds, and none if only `k` is given. With probes
+        and a named score, copies of a row are scored as one row of greater weight.
     order : {"input", "rank"}, default="input"
         The order of the columns that `transform` returns.
     random_state : int, generator or None, default=0
@@ -139,7 +140,7 @@ class FilterSelector(SelectorMixin, BaseEstimator):
     selected_ : array of int
         The positions of the kept columns, in the order of the output.
     weights_ : array of shape (n_rows,)
-        The row weights that the scores used.
+        `sample_weight` times the density ratio; ones if there is neither.
     """
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"X_target": True}
@@ -257,7 +258,7 @@ def _make_prober(selector: FilterSelector, rows: Matrix, y: Any, n_rounds: int) 
     if not weights.all():
         rows, y, weights = rows[weights > 0], y[weights > 0], weights[weights > 0]
     if n_rounds and isinstance(selector.score_func, str):  # convert once what every round reads
-        rows = in_row_order(rows)
         y = y if selector.score_func == "relieff" else encode_labels(y, len(y))[1]
+        rows, y, weights = merge_copies(in_row_order(rows), y, weights)
     score, generator = as_score(selector.score_func), make_generator(selector.random_state)
     return Prober(score, rows, y, None if (weights == 1).all() else weights, n_rounds, generator)
