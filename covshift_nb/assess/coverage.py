@@ -33,8 +33,10 @@ def coverage_cut(train_scores: Any, target_scores: Any, level: float) -> float:
     Without a shift, a finite cut is returned with a chance of about `level` at most.
     """
     m, n = len(train_scores), len(target_scores)
-    top = np.partition(train_scores, max(m - _STRAY_ROWS - 1, 0))[-_STRAY_ROWS - 1 :]
-    cuts = top + 1e-12 * np.abs(top)  # rounding must not separate rows that are equal
+    top = np.sort(train_scores)[::-1][: 2 * _STRAY_ROWS + 1]
+    tenth_below = top[np.minimum(np.arange(len(top)) + _STRAY_ROWS, len(top) - 1)]
+    # The last term keeps rounding from separating rows that are equal.
+    cuts = (top + (top - tenth_below) / 2 + 1e-12 * np.abs(top))[: min(_STRAY_ROWS, m // 10) + 1]
     train, target = (
         np.sum(scores[scores > cuts.min(), None] > cuts, axis=0) for scores in (top, target_scores)
     )
@@ -59,11 +61,11 @@ def _outside_column(column: ColumnCounts, level: float) -> NDArray[np.bool_]:
     """For each target row, whether this column alone puts it out of reach."""
     outside, gap = _unseen_cells(column, level), len(column.values)
     train, target = np.split(column.cells, [column.n_train])
-    present = train[train < gap], target[target < gap]
+    present = [column.values[cells[cells < gap]] for cells in (train, target)]
     if column.kind != "category" and min(map(len, present)) > 0:
         for sign in (1, -1):
             cut = coverage_cut(sign * present[0], sign * present[1], level)
-            outside[:-1] |= sign * np.arange(gap) > cut
+            outside[:-1] |= sign * column.values > cut
     return outside[target]
 
 # %% ../../nbs/assess/03_coverage.ipynb #1ca59b17

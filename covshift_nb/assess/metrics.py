@@ -167,16 +167,21 @@ def get_metric(scoring: Any) -> Metric:
         )
     return METRICS[_ALIASES.get(scoring, scoring)]
 
-# %% ../../nbs/assess/06_metrics.ipynb #74a4f2e4
-def _variance(cases: Cases, slope: Floats, weights: Floats, counts: Floats) -> float:
+# %% ../../nbs/assess/06_metrics.ipynb #ec8ab8da
+def _variances(cases: Cases, slope: Floats, weights: Floats) -> tuple[float, float]:
+    """The variance of a correction under some weights, and that of the target's own term."""
     m = len(weights)
     expected = np.sum(cases.chances * slope, axis=1)
     spread = np.sum(cases.chances * (slope - expected[:, None]) ** 2, axis=1)
     surprise = slope[np.arange(m), cases.observed] - expected[:m]
     correction = max(weights**2 @ surprise**2, weights**2 @ spread[:m])
-    noise = max(counts @ spread[m:], weights @ surprise**2)
-    between_rows = counts @ (expected[m:] - counts @ expected[m:]) ** 2
-    return float(correction + max(noise, between_rows) * (counts @ counts))
+    noise = max(spread[m:].mean(), weights @ surprise**2)
+    return float(correction), float(max(noise, expected[m:].var()) / (len(expected) - m))
+
+# %% ../../nbs/assess/06_metrics.ipynb #c8cd9a03
+def _believed(full: float, steady: float, variance: float) -> float:
+    step = full - steady
+    return steady + step * (step**2 / (step**2 + 2 * variance)) if step**2 > 0 else full
 
 # %% ../../nbs/assess/06_metrics.ipynb #54554b35
 def _extreme(
@@ -202,16 +207,22 @@ def doubly_robust(
     """
     m, n = len(weights), len(cases.chances) - len(weights)
     effective_size = weights.sum() ** 2 / (weights @ weights)
-    weights, counts = weights / weights.sum() * (1 - len(uncovered) / n), np.full(n, 1 / n)
+    covered, counts = 1 - len(uncovered) / n, np.full(n, 1 / n)
+    weights, equal = covered * weights / weights.sum(), np.full(m, covered / m)
     mass = corrected_mass(cases.chances, cases.observed, weights, counts)
-    value, slope = metric.function(cases, mass)
-    low = high = value
+    full, slope = metric.function(cases, mass)
+    steady = metric.function(cases, corrected_mass(cases.chances, cases.observed, equal, counts))[0]
+    value = _believed(full, steady, _variances(cases, slope, weights - equal)[0])
+    if np.isnan(full):  # the target is expected to hold one class, or one value
+        return metric.sign * steady, *metric.limits
+    low = high = full
     if len(uncovered):
         low, high = (_extreme(metric, cases, mass, m + uncovered, side) for side in (-1, 1))
     quantile = stats.t.ppf((1 + confidence) / 2, effective_size)
-    margin = quantile * np.sqrt(_variance(cases, slope, weights, counts))
-    value, *ends = metric.sign * np.clip([value, low - margin, high + margin], *metric.limits)
-    return float(value), float(min(ends)), float(max(ends))
+    margin = quantile * np.sqrt(sum(_variances(cases, slope, weights)))
+    ends = min(low - margin, value), max(high + margin, value)
+    value, low, high = (metric.sign * np.clip([value, *ends], *metric.limits)).tolist()
+    return value, min(low, high), max(low, high)
 
 
 def held_out_score(metric: Metric, cases: Cases) -> float:
