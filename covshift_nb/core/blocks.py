@@ -10,12 +10,12 @@ __all__ = ['Transform', 'BLOCK_ENTRIES', 'BLOCK_ROWS', 'Result', 'THREADED_ENTRI
            'own_threads', 'RowBlocks', 'Moments', 'column_moments']
 
 # %% ../../nbs/core/03_blocks.ipynb #eecb579d
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, cached_property
-from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -59,20 +59,20 @@ class Features:
         total[:, -1] = slopes.sum(axis=1)
         return total
 
-    def gram(self, weights: Floats) -> Floats:
+    def gram(self, weights: Floats, precision: type = np.float64) -> Floats:
         """The sum over rows of weight times the outer product of (row, 1) with itself."""
         if np.count_nonzero(weights) < 0.6 * len(weights):  # as where a loss is straight
             used = np.flatnonzero(weights)
-            return Features(self.matrix[used]).gram(weights[used])
+            return Features(self.matrix[used]).gram(weights[used], precision)
         total = np.empty((self.matrix.shape[1] + 1,) * 2)
         if sparse.issparse(self.matrix):
             total[:-1, :-1] = (self.transposed @ self.matrix.multiply(weights[:, None])).toarray()
-        elif weights.min(initial=0) >= 0:
-            # NumPy computes only half of a product of the form A'A.
-            rooted = self.matrix * np.sqrt(weights)[:, None]
-            total[:-1, :-1] = rooted.T.dot(rooted)
         else:
-            total[:-1, :-1] = self.transposed.dot(self.matrix * weights[:, None])
+            rooted = np.multiply(self.matrix, np.sqrt(np.abs(weights))[:, None], dtype=precision)
+            # NumPy computes only half of a product of the form A'A, so signs are kept apart.
+            positive = weights.min(initial=0) >= 0
+            signed = rooted if positive else rooted * np.sign(weights).astype(precision)[:, None]
+            total[:-1, :-1] = rooted.T.dot(signed)
         total[-1] = total[:, -1] = self.accumulate(weights[None])[0]
         return total
 
@@ -108,8 +108,8 @@ def split_rows(n_rows: int, entries: int, least_entries: int = 0) -> list[slice]
     """Equal runs of rows, for a sample that holds so many entries."""
     count = max(entries / BLOCK_ENTRIES, n_rows / BLOCK_ROWS)
     count = min(count, entries / max(least_entries, 1), n_rows)
-    edges = np.linspace(0, n_rows, max(int(np.ceil(count)), 1) + 1).astype(int).tolist()
-    return [slice(start, stop) for start, stop in pairwise(edges)]
+    count = max(math.ceil(count), 1)
+    return [slice(n_rows * index // count, n_rows * (index + 1) // count) for index in range(count)]
 
 # %% ../../nbs/core/03_blocks.ipynb #feb8791b
 @cache
@@ -143,7 +143,7 @@ def own_threads() -> Iterator[int]:
 
 # %% ../../nbs/core/03_blocks.ipynb #c70bc37a
 Result = TypeVar("Result")
-THREADED_ENTRIES = 2**18  # below this, waking a thread takes longer than the work
+THREADED_ENTRIES = 400_000  # below this, waking a thread takes longer than the work
 
 
 class RowBlocks:
@@ -162,6 +162,8 @@ class RowBlocks:
             spans = split_rows(size, entries, 4 * self.n_columns)
             self.blocks += [Block(index, span, rows, transform) for span in spans]
             self.entries += entries
+        # A row's loss costs about as much as 25 entries, and a sparse entry as three dense ones.
+        self._work = self.entries * (3 if self.is_sparse else 1) + 25 * sum(self.sizes)
 
     @cached_property
     def _pool(self) -> ThreadPoolExecutor:
@@ -174,7 +176,7 @@ class RowBlocks:
                 return work(lane)
 
         with own_threads() as threads:
-            count = min(threads, len(self.blocks)) if self.entries >= THREADED_ENTRIES else 1
+            count = min(threads, len(self.blocks)) if self._work >= THREADED_ENTRIES else 1
             lanes = [self.blocks[start::count] for start in range(count)]
             others = [self._pool.submit(quietly, lane) for lane in lanes[1:]]
             return [quietly(lanes[0]), *(other.result() for other in others)]

@@ -32,7 +32,7 @@ from covshift_nb.core.kernels import (
     stack_rows,
 )
 from .objective import Objective, Term
-from .solver import MAX_ITERATIONS, TOLERANCE
+from .solver import MAX_ITERATIONS, TOLERANCE, Solution, minimize
 
 # %% ../../nbs/core/08_design.ipynb #5d2bd146
 @dataclass(frozen=True)
@@ -98,6 +98,11 @@ class Settings:
     def _check_solver_settings(self) -> None:
         check_positive("tol", self.tol)
         check_positive("max_iter", self.max_iter, Integral)
+
+    def _minimize(self, objective: Objective, start: Solution | None = None) -> Solution:
+        # On a tiny problem full precision costs nothing, and makes equivalent fits agree closely.
+        tol = min(self.tol, 1e-14) if objective.blocks.entries < 10_000 else self.tol
+        return minimize(objective, start, tol=tol, max_iter=self.max_iter)
 
 
 @dataclass(frozen=True)

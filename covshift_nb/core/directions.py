@@ -51,6 +51,7 @@ class Factor:
         scaled = matrix * self.scale * self.scale[:, None]
         self.downhill: Floats | None = None
         self.cholesky, self.failed = lapack.dpotrf(scaled.T, lower=True, clean=False)
+        self.smallest_pivot = 0.0 if self.failed else self.cholesky.diagonal().min() ** 2
         if self.failed:
             values, self.vectors = eigh(scaled)
             self.values = np.maximum(np.abs(values), 1e-12)
@@ -64,6 +65,15 @@ class Factor:
             return self.scale * (self.vectors @ (scaled @ self.vectors / self.values))
         return self.scale * lapack.dpotrs(self.cholesky, scaled, lower=True)[0]
 
+# %% ../../nbs/core/05_directions.ipynb #5d183096
+def _hessian_price(objective: Objective, n_rows: int) -> float:
+    """Roughly how many gradients take as long as a Hessian from `n_rows` of each sample."""
+    sizes, (n_scores, width) = objective.blocks.sizes, objective.ridge.shape
+    # In units of one number read from memory; matrix products run far faster than that.
+    gradient = sum(sizes) * n_scores * (width + 25) + 200_000
+    grams = sum(min(size, n_rows) for size in sizes) * (2 * n_scores - 1) * width
+    return (grams * (4 + width / 30) + (n_scores * width) ** 3 / 30 + 100_000) / gradient
+
 # %% ../../nbs/core/05_directions.ipynb #db37cc2b
 class FactoredDirections:
     """Directions from a factored Hessian that is sampled, kept and corrected while that pays."""
@@ -72,35 +82,52 @@ class FactoredDirections:
         self.objective, self.hessian = objective, hessian
         n_columns = objective.blocks.n_columns
         affordable = sum(objective.blocks.sizes) / (20 + n_columns / 3)
-        self.n_rows = int(max(2000, 8 * n_columns, min(affordable, 1000 * n_columns)))
-        self.sample = objective.thinned(self.n_rows)
-        self.pairs: deque[tuple[Floats, Floats]] = deque(maxlen=10)
+        self._sample(int(max(2000, 7 * n_columns, min(affordable, 1000 * n_columns))))
         self.factor = None if hessian is None else self._factor(hessian)
+        self.single_precision = n_columns > 30 and self.price > 1
+        self.pairs: deque[tuple[Floats, Floats]] = deque(maxlen=10)
         self.previous: Point | None = None
-        self.age = self.slow_steps = 0
-        self.exact = False
+        self.level: Floats | None = None
+        self.age, self.slow_steps, self.exact = 0, 0, False
+
+    def _sample(self, n_rows: int) -> None:
+        self.n_rows, self.sample = n_rows, self.objective.thinned(n_rows)
+        self.price = _hessian_price(self.objective, n_rows)
 
     def _factor(self, hessian: Floats) -> Factor:
-        return Factor(hessian + np.diag(self.objective.ridge.ravel()))
-
-    def _price(self, n_rows: int) -> float:
-        """Roughly how many gradients take as long as a Hessian from `n_rows` of each sample."""
-        sizes, (n_scores, width) = self.objective.blocks.sizes, self.objective.ridge.shape
-        # In units of one number read from memory; matrix products run far faster than that.
-        gradient = sum(sizes) * n_scores * (width + 25) + 200_000
-        grams = sum(min(size, n_rows) for size in sizes) * (2 * n_scores - 1) * width
-        return (grams * (4 + width / 30) + (n_scores * width) ** 3 / 30) / gradient
+        matrix = hessian.copy()
+        matrix.flat[:: len(matrix) + 1] += self.objective.ridge.ravel()
+        return Factor(matrix)
 
     def _refresh(self, point: Point) -> None:
-        self.exact = self.sample is self.objective
-        sampled = point if self.exact else self.sample.evaluate(point.parameters)
-        self.hessian = self.sample.loss_hessian(sampled)
-        self.objective.blocks.refuse_non_finite(self.hessian)
-        self.factor, self.age = self._factor(self.hessian), 0
+        whole = self.sample is self.objective
+        sampled = point if whole else self.sample.evaluate(point.parameters)
+        if self.single_precision:
+            self.hessian = self.sample.loss_hessian(sampled, np.float32)
+            self.factor = self._factor(self.hessian) if np.isfinite(self.hessian).all() else None
+            self.single_precision = self.factor is not None and self.factor.smallest_pivot > 1e-4
+        if not self.single_precision:
+            self.hessian = self.sample.loss_hessian(sampled)
+            self.objective.blocks.refuse_non_finite(self.hessian)
+            self.factor = self._factor(self.hessian)
+        self.exact = whole and not self.single_precision
+        self.age, self.level = 0, self.objective.total_curvature(point)
         self.pairs.clear()
 
+    def _is_outdated(self, point: Point, slow: bool) -> bool:
+        """Whether a new Hessian from the same rows would repay its price."""
+        if self.price < 0.3 or (self.price < 1 and self.sample is self.objective):
+            return True
+        self.age += 1
+        if self.level is None:
+            return slow and self.age > self.price / 3
+        change = np.abs(self.objective.total_curvature(point) - self.level)
+        if (change > 0.1 * self.level).any():
+            return self.age > self.price / 4
+        return slow and self.age > self.price
+
     def _learn_from_step(self, point: Point) -> None:
-        self.exact, self.age = False, self.age + 1
+        self.exact = False
         if self.previous is not None:
             step = (point.parameters - self.previous.parameters).ravel()
             change = (point.gradient - self.previous.gradient).ravel()
@@ -109,14 +136,12 @@ class FactoredDirections:
 
     def direction(self, point: Point, slow: bool) -> Floats:
         """The direction from a point; `slow` says that the last step achieved little."""
-        self.slow_steps += slow
-        price = self._price(self.n_rows)
-        thinned = self.sample is not self.objective
-        if slow and thinned and self.slow_steps > self._price(4 * self.n_rows):
-            self.n_rows, self.slow_steps = 4 * self.n_rows, 0
-            self.sample = self.objective.thinned(self.n_rows)
-            self._refresh(point)
-        elif self.factor is None or price < 1 or (slow and self.age + 1 > price / 3):
+        if slow and self.sample is not self.objective:
+            self.slow_steps += 1
+            if self.slow_steps > 1 + _hessian_price(self.objective, 4 * self.n_rows):
+                self._sample(4 * self.n_rows)
+                self.slow_steps, self.factor = 0, None
+        if self.factor is None or self._is_outdated(point, slow):
             self._refresh(point)
         else:
             self._learn_from_step(point)
@@ -124,7 +149,8 @@ class FactoredDirections:
 
     def exact_direction(self, point: Point) -> Floats:
         """The direction from the Hessian of all rows, which are used from now on."""
-        self.n_rows, self.sample = max(self.objective.blocks.sizes), self.objective
+        self._sample(max(self.objective.blocks.sizes))
+        self.single_precision = False
         self._refresh(point)
         return self._direction(point)
 
@@ -150,17 +176,20 @@ class ConjugateDirections:
 
     exact, hessian, factor = True, None, None
 
-    def __init__(self, objective: Objective) -> None:
+    def __init__(self, objective: Objective, tol: float = 0.0) -> None:
         self.objective, blocks = objective, objective.blocks
-        self.mean, variance = column_moments(blocks)
+        mean, variance = column_moments(blocks)
+        self.mean = np.append(mean, 0.0)
         self.variance = variance * (0.01 if blocks.is_sparse else 1.0)
-        self.first_size: float | None = None
+        # Roughness saves time only on large problems; small ones may as well be exact.
+        small = blocks.entries < 50_000
+        self.roughness, self.tol = (1e-4, 0.0) if small else (0.07, tol)
 
-    def _precondition(self, residual: Floats, diagonal: Floats) -> Floats:
-        result = residual.copy()
-        result[:, :-1] -= residual[:, -1:] * self.mean
-        result /= diagonal
-        result[:, -1] -= result[:, :-1] @ self.mean
+    def _precondition(self, residual: Floats, inverse: Floats) -> Floats:
+        result = -residual[:, -1:] * self.mean
+        result += residual
+        result *= inverse
+        result[:, -1] -= result @ self.mean
         return result
 
     def direction(self, point: Point, slow: bool) -> Floats:
@@ -170,12 +199,11 @@ class ConjugateDirections:
     def exact_direction(self, point: Point) -> Floats:
         """The direction from the Hessian of all rows."""
         curvature = np.maximum(self.objective.total_curvature(point), 1e-12)
-        diagonal = self.objective.ridge + np.outer(curvature, np.append(self.variance, 1.0))
-        direction, residual = np.zeros_like(diagonal), -point.gradient
-        search = self._precondition(residual, diagonal)
+        inverse = 1 / (self.objective.ridge + np.outer(curvature, np.append(self.variance, 1.0)))
+        direction, residual = np.zeros_like(inverse), -point.gradient
+        search = self._precondition(residual, inverse)
         size = float(np.vdot(residual, search))
-        self.first_size = self.first_size or size or 1.0
-        enough = size * np.clip(np.sqrt(size / self.first_size), 1e-4, 0.03)
+        enough = max(size * self.roughness, min(size / 2, self.tol * abs(point.value) / 10))
         for count in range(min(2 * direction.size, 1000)):
             if size <= enough:
                 break
@@ -185,7 +213,7 @@ class ConjugateDirections:
                 return direction if count else search
             direction += size / bend * search
             residual -= size / bend * product
-            scaled = self._precondition(residual, diagonal)
+            scaled = self._precondition(residual, inverse)
             size, old_size = float(np.vdot(residual, scaled)), size
             search = scaled + size / old_size * search
         return direction

@@ -121,6 +121,11 @@ def as_matrix(X: Table, name: str = "X", *, finite: bool = True) -> Matrix:
 def match_columns(estimator: BaseEstimator, X: Table, *, reset: bool) -> Table:
     """Record the columns of `X` on an estimator (`reset`), or line `X` up with those recorded."""
     X = unwrap_target(X)
+    if reset and type(X) is np.ndarray and X.ndim == 2:
+        # All that validate_data would do, without its search for every kind of data frame.
+        vars(estimator).pop("feature_names_in_", None)
+        estimator.n_features_in_ = X.shape[1]
+        return X
     if not reset and hasattr(estimator, "feature_names_in_") and hasattr(X, "columns"):
         X = select_columns(X, list(estimator.feature_names_in_), "X")
     return validate_data(estimator, X, reset=reset, skip_check_array=True)

@@ -110,7 +110,7 @@ class Objective:
 
         return self.blocks.sum(product) + self.ridge * direction
 
-    def loss_hessian(self, point: Point) -> Floats:
+    def loss_hessian(self, point: Point, precision: type = np.float64) -> Floats:
         """The Hessian without the ridge, as a square matrix over the flattened parameters."""
 
         def grams(block: Block) -> Floats:
@@ -118,7 +118,9 @@ class Objective:
             total = np.zeros(self.ridge.shape * 2)
             for index, curvature in enumerate(point.curvature[block]):
                 first, second = (index, index) if index < n_scores else (0, index - n_scores + 1)
-                total[first, :, second] = total[second, :, first] = features.gram(curvature)
+                total[first, :, second] = total[second, :, first] = features.gram(
+                    curvature, precision
+                )
             return total
 
         return self.blocks.sum(grams).reshape(self.ridge.size, self.ridge.size)

@@ -73,8 +73,8 @@ def check_overlap(
     findings = [] if scores is None else [(uncovered_share(*scores), len(scores[0]))]
     if min(train.shape[0], target.shape[0]) < 8:  # too few to tell a gap from chance
         return 0.0
-    if _geometric_share(train, target, 64)[0] > TOLERATED_SHARE / 2:
-        findings.append(_geometric_share(train, target, 5000))
+    if _geometric_share(train, target, 64)[0] > TOLERATED_SHARE:
+        findings.append(_geometric_share(train, target, 1500))
     allowance = TOLERATED_SHARE + 3 / target.shape[0]
     beyond = [share for share, rows in findings if share > min(allowance + 5 / rows, 0.9)]
     share = max(beyond, default=0.0)

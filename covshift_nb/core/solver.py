@@ -64,11 +64,11 @@ class Solution(NamedTuple):
     hessian: Floats | None = None
 
 
-def _choose_directions(objective: Objective, hessian: Floats | None) -> Directions:
+def _choose_directions(objective: Objective, start: Solution | None, tol: float) -> Directions:
     # Sparse rows make products cheap and Hessians slow to form, so they switch sooner.
     if objective.ridge.size <= (64 if objective.blocks.is_sparse else 700):
-        return FactoredDirections(objective, hessian)
-    return ConjugateDirections(objective)
+        return FactoredDirections(objective, start.hessian if start else None)
+    return ConjugateDirections(objective, tol)
 
 
 def _first_point(objective: Objective, start: Solution | None) -> Point:
@@ -130,7 +130,7 @@ def minimize(
     """Minimise an objective from zero, or from the solution of a similar one."""
     with own_threads():
         point = _first_point(objective, start)
-        directions = directions or _choose_directions(objective, start.hessian if start else None)
+        directions = directions or _choose_directions(objective, start, tol)
         solution = _iterate(objective, point, directions, tol, max_iter)
     if warn and not solution.converged:
         warn_caller(

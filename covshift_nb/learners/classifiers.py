@@ -35,7 +35,7 @@ from covshift_nb.core.inputs import (
 from ..core.kernels import Kernel
 from ..core.losses import get_loss, signed_loss
 from ..core.objective import Term
-from ..core.solver import Solution, minimize
+from ..core.solver import Solution
 
 # %% ../../nbs/learners/01_classifiers.ipynb #6be8454d
 def class_signs(codes: NDArray[np.intp], n_classes: int) -> Floats:
@@ -111,7 +111,7 @@ class ShiftClassifier(Settings, ClassifierMixin, BaseEstimator, ABC):
         objective = design.objective(
             [classifier_term(self.loss, signs, total)], [self.C] * len(signs)
         )
-        solution = minimize(objective, tol=self.tol, max_iter=self.max_iter)
+        solution = self._minimize(objective)
         self._keep(design.scorer(solution.parameters), solution, weights)
 
     def _keep(self, scorer: Scorer, solution: Solution, weights: Floats) -> None:

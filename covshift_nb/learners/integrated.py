@@ -17,7 +17,6 @@ from ..core.design import Basis, Scorer, check_positive, make_design
 from ..core.inputs import Floats, Matrix, Table, check_target
 from ..core.losses import safe_exp
 from ..core.overlap import check_overlap
-from ..core.solver import minimize
 from .classifiers import ShiftClassifier
 from covshift_nb.learners.integrated_objective import (
     integrated_objective,
@@ -65,7 +64,7 @@ class IntegratedClassifier(ShiftClassifier):
         design = make_design([train, target], Basis.of(self), sample_weight)
         problem = design, signs, self.loss, self.C, self.C_shift, sample_weight
         objective, start = integrated_objective(*problem), integrated_start(*problem)
-        solution = minimize(objective, start, tol=self.tol, max_iter=self.max_iter)
+        solution = self._minimize(objective, start)
         both = design.scorer(solution.parameters)
         self._shift = replace(both, parameters=both.parameters[:1])
         weights = sample_proportion(design, sample_weight) * safe_exp(-self._shift(train)[0])

@@ -22,7 +22,7 @@ from ..core.folds import assign_folds
 from ..core.inputs import Floats, Matrix, make_generator
 from ..core.kernels import Kernel
 from ..core.objective import Term
-from ..core.solver import Solution, minimize
+from ..core.solver import Solution
 from .identity import BaseRatio, LogRatios
 from covshift_nb.ratios.penalty import (
     TIE,
@@ -149,7 +149,7 @@ class PenalizedRatio(Settings, BaseRatio):
     def _solve(self, design: Design, proportion: float, counts: Floats | None) -> Solution:
         objective = design.objective(self._weighted_terms(proportion, counts), [self.C_])
         start = uniform_solution(design, self._uniform_score(proportion))
-        return minimize(objective, start, tol=self.tol, max_iter=self.max_iter)
+        return self._minimize(objective, start)
 
     def _fit(self, train: Matrix, target: Matrix, sample_weight: Floats | None) -> LogRatios:
         self._check_solver_settings()

@@ -1,0 +1,218 @@
+"""The integrated and two-stage classifiers, against independent solvers and awkward input."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize, sparse
+from scipy.special import expit
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.preprocessing import StandardScaler
+
+import covshift_nb as cs
+from covshift_nb.core import design
+
+pytestmark = pytest.mark.filterwarnings("error")
+LOSSES = ["exponential", "log_loss"]
+
+
+@pytest.fixture(params=[cs.IntegratedClassifier, cs.TwoStageClassifier])
+def learner(request):
+    return request.param()
+
+
+def problem(n_rows=200, n_columns=4, n_classes=2, density=None, seed=0):
+    generator = np.random.default_rng(seed)
+    rows = generator.normal(size=(2 * n_rows, n_columns))
+    rows[n_rows:] += 0.5 / np.sqrt(n_columns)
+    if density:
+        rows = sparse.csr_array(rows * (generator.random(rows.shape) < density))
+    scores = rows @ generator.normal(size=(n_columns, n_classes)) / np.sqrt(n_columns)
+    y = (scores + generator.gumbel(size=scores.shape)).argmax(axis=1)
+    return rows[:n_rows], y[:n_rows], rows[n_rows + 20 :]
+
+
+def reference(flat, X, y, X_target, loss, C, C_shift):
+    """Problem 1 and its gradient, written without the package."""
+    parameters = flat.reshape(-1, X.shape[1] + 1)
+    (v, v0), (w, w0) = (parameters[0, :-1], parameters[0, -1]), np.split(parameters[1:], [-1], 1)
+    signs = np.where(y[:, None] == ([1] if len(w) == 1 else np.arange(len(w))), 1, -1)
+    f, f_target, z = X @ v + v0, X_target @ v + v0, signs * (X @ w.T + w0.T)
+    losses, slopes = (
+        (np.exp(-z), -np.exp(-z)) if loss == "exponential" else (np.logaddexp(0, -z), -expit(-z))
+    )
+    omega = X.shape[0] / X_target.shape[0] * np.exp(-f)
+    value = omega @ losses.sum(1) + np.logaddexp(0, -f).sum() + np.logaddexp(0, f_target).sum()
+    by_f, by_g = -omega * losses.sum(1) - expit(-f), omega[:, None] * slopes * signs
+    by_v = X.T @ by_f + X_target.T @ expit(f_target) + v / C_shift
+    gradient = [
+        np.append(by_v, by_f.sum() + expit(f_target).sum()),
+        np.column_stack([(X.T @ by_g).T + w / C, by_g.sum(0)]).ravel(),
+    ]
+    return value + (w**2).sum() / (2 * C) + v @ v / (2 * C_shift), np.concatenate(gradient)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {},
+        {"n_classes": 4},
+        {"n_rows": 12_000, "n_columns": 40},
+        {"n_rows": 60, "n_columns": 600},
+        {"n_rows": 500, "n_columns": 400},
+        {"n_columns": 10, "density": 0.5},
+        {"n_rows": 1000, "n_columns": 3000, "density": 0.01},
+        {"n_rows": 300, "n_columns": 500, "density": 0.05, "n_classes": 5},
+    ],
+    ids=str,
+)
+def test_the_objective_equals_an_independent_optimisers(loss, shape):
+    X, y, X_target = problem(**shape)
+    model = cs.IntegratedClassifier(loss, C=0.5, C_shift=0.1, standardize=False)
+    model.fit(X, y, X_target=X_target)
+    shift = np.append(model.shift_coef_, model.shift_intercept_)
+    ours = np.append(shift, np.column_stack([model.coef_, model.intercept_]))
+    arguments = X, y, X_target, loss, 0.5, 0.1
+    options = {"ftol": 1e-14, "gtol": 1e-8, "maxiter": 5000}
+    with np.errstate(over="ignore", invalid="ignore"):
+        theirs = optimize.minimize(
+            reference, 0 * ours, arguments, "L-BFGS-B", True, options=options
+        )
+    assert model.converged_
+    assert reference(ours, *arguments)[0] == pytest.approx(theirs.fun, rel=1e-7)
+    assert model.objective_ == pytest.approx(theirs.fun, rel=1e-6)
+    omega = X.shape[0] / X_target.shape[0] * np.exp(-X @ shift[:-1] - shift[-1])
+    assert_allclose(model.weights_, omega)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_the_logistic_ratio_reaches_the_optimum_on_rough_tables(seed):
+    generator = np.random.default_rng(seed)
+    n_rows, n_columns = generator.choice([60, 3000, 20_000]), generator.choice([2, 12, 45])
+    rows = generator.standard_t(generator.choice([2, 30]), size=(n_rows, n_columns))
+    rows[n_rows // 3 :, 0] += generator.choice([0, 1, 6])
+    rows[:, 0] = rows[:, 1] + generator.choice([1e-4, 1]) * rows[:, 0]
+    rows = np.column_stack([rows, generator.random(n_rows) < 3 / n_rows])
+    rows *= 10.0 ** generator.uniform(-1, 2, n_columns + 1)
+    C, is_train = 10.0 ** generator.uniform(-3, 4), np.arange(n_rows) < n_rows // 3
+    with warnings.catch_warnings(action="ignore", category=cs.OverlapWarning):
+        ratio = cs.LogisticRatio(C, standardize=False).fit(rows[is_train], X_target=rows[~is_train])
+    # The exact Newton decrement measures how far the fit is above the minimum.
+    rows, ridge = np.column_stack([rows, np.ones(n_rows)]), np.append([1 / C] * (n_columns + 1), 0)
+    parameters = np.append(ratio.coef_, ratio.intercept_)
+    scores = rows @ parameters
+    gradient = (expit(scores) - is_train) @ rows + ridge * parameters
+    hessian = (rows.T * expit(scores) * expit(-scores)) @ rows + np.diag(ridge)
+    value = np.logaddexp(0, np.where(is_train, -scores, scores)).sum() + ridge @ parameters**2 / 2
+    assert gradient @ np.linalg.solve(hessian, gradient) / 2 < 1e-6 * value
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("shape", [{}, {"n_classes": 3}, {"n_columns": 300, "density": 0.05}])
+def test_a_linear_kernel_equals_the_primal(learner, loss, shape):
+    X, y, X_target = problem(**shape)
+    if isinstance(learner, cs.TwoStageClassifier):
+        learner.set_params(ratio=cs.LogisticRatio(0.1))
+    primal = (
+        learner.set_params(loss=loss, tol=1e-12)
+        .fit(X, y, X_target=X_target)
+        .decision_function(X_target)
+    )
+    learner.set_params(kernel="poly", degree=1, gamma=1.0, coef0=0.0).fit(X, y, X_target=X_target)
+    assert_allclose(learner.decision_function(X_target), primal, atol=1e-5)
+    assert not hasattr(learner, "coef_")
+
+
+def test_low_rank_is_close_to_exact_whether_stored_or_recomputed(monkeypatch):
+    X, y, X_target = problem(400, 2)
+    model = cs.IntegratedClassifier(kernel="rbf")
+    exact = model.fit(X, y, X_target=X_target).predict_proba(X_target)
+    stored = model.set_params(n_components=150).fit(X, y, X_target=X_target).predict_proba(X_target)
+    assert np.abs(stored - exact).mean() < 1e-3
+    monkeypatch.setattr(design, "STORED_FEATURES", 0)
+    assert_allclose(model.fit(X, y, X_target=X_target).predict_proba(X_target), stored, atol=1e-6)
+
+
+def test_a_huge_exact_kernel_is_refused():
+    X, y, X_target = problem(10_000, 2)
+    with pytest.raises(ValueError, match="limit is 15000"):
+        cs.IntegratedClassifier(kernel="rbf", n_components=10**6).fit(X, y, X_target=X_target)
+
+
+@pytest.mark.parametrize(
+    "labels", [[-1, 0, 1], [-1, 1], ["no", "yes"], [False, True], np.array([False, True], object)]
+)
+def test_labels_come_back_as_given(learner, labels):
+    X, codes, X_target = problem(n_classes=len(labels))
+    expected = clone(learner).fit(X, codes, X_target=X_target).predict(X_target)
+    learner.fit(X, np.asarray(labels)[codes], X_target=X_target)
+    assert_array_equal(learner.classes_, labels)
+    assert_array_equal(learner.predict(X_target), np.asarray(labels)[expected])
+
+
+def test_without_a_target_it_is_logistic_regression(learner):
+    X, y, _ = problem()
+    with pytest.warns(cs.NoTargetWarning) as caught:
+        learner.set_params(loss="log_loss", standardize=False).fit(X, y)
+    assert caught[0].filename == __file__
+    assert_allclose(learner.coef_, LogisticRegression(tol=1e-10).fit(X, y).coef_, atol=1e-6)
+
+
+def test_coefficients_are_in_the_inputs_units(learner):
+    X, y, X_target = problem()
+    expected, units = clone(learner).fit(X, y, X_target=X_target), np.array([1e-6, 1, 1e3, 1e6])
+    learner.fit((X + 1e4) * units, y, X_target=(X_target + 1e4) * units)
+    assert_allclose(learner.coef_ * units, expected.coef_, atol=1e-7)
+    scores = (X + 1e4) * units @ learner.coef_[0] + learner.intercept_
+    assert_allclose(scores, expected.decision_function(X), atol=1e-6)
+
+
+def test_frames_and_single_precision(learner):
+    X, y, X_target = problem()
+    expected = clone(learner).fit(X, y, X_target=X_target).predict_proba(X_target)
+    X, X_target = (
+        pd.DataFrame(rows, columns=list("abcd"), dtype="float32") for rows in (X, X_target)
+    )
+    learner.fit(X, y, X_target=X_target[list("dcba")])
+    assert_allclose(learner.predict_proba(X_target[list("badc")]), expected, atol=1e-5)
+    with pytest.raises(ValueError, match="'d'"):
+        learner.fit(X, y, X_target=X_target[list("abc")])
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("C", [1.0, 1e8])
+def test_separable_classes_in_distant_domains_do_not_overflow(learner, loss, C):
+    X, _, X_target = problem()
+    learner.set_params(loss=loss, C=C, standardize=False)
+    with pytest.warns(cs.OverlapWarning):
+        learner.fit(100 * X, X[:, 0] > 0, X_target=100 * (X_target + 20))
+    assert np.isfinite(learner.weights_).all()
+    assert_allclose(learner.predict_proba(1e6 * X_target).sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_a_search_over_a_pipeline_sees_the_whole_scaled_target(learner, routing):
+    X, y, X_target = problem()
+    X, X_target = 50 + 10 * X[:180], 50 + 10 * X_target
+    pipeline = cs.make_pipeline(StandardScaler(), learner.set_params(standardize=False))
+    with sklearn.config_context(enable_metadata_routing=routing):
+        search = GridSearchCV(pipeline, {f"{pipeline.steps[-1][0]}__C": [0.3]}, error_score="raise")
+        search.fit(X, y[:180], X_target=cs.Target(X_target))
+    scale = StandardScaler().fit(X).transform
+    by_hand = clone(learner).set_params(C=0.3).fit(scale(X), y[:180], X_target=scale(X_target))
+    assert_allclose(search.best_estimator_[-1].coef_, by_hand.coef_)
+
+
+@pytest.mark.parametrize(
+    "bad", [{"C": 0}, {"C": "auto"}, {"loss": "hinge"}, {"kernel": "x"}, {"gamma": -1}, {"tol": -1}]
+)
+def test_bad_parameters_are_named(learner, bad):
+    X, y, X_target = problem()
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        learner.set_params(**bad).fit(X, y, X_target=X_target)
