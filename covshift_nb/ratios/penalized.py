@@ -63,9 +63,9 @@ def search_bandwidth(
 ) -> tuple[float | None, Candidate]:
     """The kernel's `gamma`, unless the basis fixes it, and the best penalty for it."""
 
-    def attempt(gamma: float | None) -> tuple[float | None, Candidate]:
+    def attempt(gamma: float | None, C: float | None = None) -> tuple[float | None, Candidate]:
         design = make_design(samples, replace(basis, gamma=gamma), sample_weight)
-        return design.gamma, choose_candidate(search_penalty(design, validation))
+        return design.gamma, choose_candidate(search_penalty(design, validation, C))
 
     first = best = attempt(basis.gamma)
     if basis.kernel != "rbf" or basis.gamma is not None or first[0] is None:
@@ -73,7 +73,9 @@ def search_bandwidth(
     # A narrower kernel has more ways to be lucky, so it must win clearly.
     for factors, margin in [([1 / 4, 1 / 32], -TIE), ([4.0, 16.0, 64.0], 4 * TIE)]:
         for factor in factors:
-            trial = attempt(first[0] * factor)
+            # A wider kernel needs no stronger a penalty, so its path can skip the beginning.
+            known = best[1].C if factor < 1 and best[1].convincing else None
+            trial = attempt(first[0] * factor, known)
             if not trial[1].convincing or trial[1].gain <= best[1].gain + margin:
                 break
             best = trial

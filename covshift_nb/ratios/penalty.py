@@ -116,8 +116,10 @@ def strongest_penalty(design: Design, validation: Validation) -> float:
     return float(0.3 / curvature) if curvature > 0 else 1.0
 
 
-def penalty_path(design: Design, validation: Validation) -> Iterator[Candidate]:
-    """Candidates from a strong penalty to ever weaker ones."""
+def penalty_path(
+    design: Design, validation: Validation, C: float | None = None
+) -> Iterator[Candidate]:
+    """Candidates from a strong penalty, or from a given one, to ever weaker ones."""
     counts, held_out = validation.counts, validation.held_out()
     sides = list(zip(validation.terms, validation.sides, strict=True))
     terms = [
@@ -125,7 +127,7 @@ def penalty_path(design: Design, validation: Validation) -> Iterator[Candidate]:
     ]
     solutions = [uniform_solution(design, validation.uniform)] * len(held_out)
     baseline = validation.losses(np.full((1, len(counts)), validation.uniform))
-    C = strongest_penalty(design, validation)
+    C = C or strongest_penalty(design, validation)
     while True:
         gains = np.zeros(len(counts))
         for fold, held in enumerate(held_out):
@@ -146,17 +148,20 @@ TIE = 0.5  # gains closer than this, in units of log-likelihood, cannot be told 
 def _is_finished(path: Sequence[Candidate]) -> bool:
     gains = np.array([candidate.gain for candidate in path])
     best = int(gains.argmax())
-    if gains[-1] < gains[best] - 15 or (path[best].convincing and len(path) - best > 3):
+    patience = 3 if gains[best] < 50 else 2
+    if gains[-1] < gains[best] - 15 or (path[best].convincing and len(path) - best > patience):
         return True
     changes = np.abs(np.diff(gains[-3:]))
     return len(path) > 3 and changes[1] <= min(changes[0], max(0.03, 1e-4 * gains[-1]))
 
 
-def search_penalty(design: Design, validation: Validation) -> list[Candidate]:
+def search_penalty(
+    design: Design, validation: Validation, C: float | None = None
+) -> list[Candidate]:
     """The path, as far as it is worth following."""
     path: list[Candidate] = []
     with own_threads():
-        for candidate in islice(penalty_path(design, validation), 20):
+        for candidate in islice(penalty_path(design, validation, C), 20):
             path.append(candidate)
             if _is_finished(path):
                 break
