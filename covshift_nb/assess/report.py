@@ -12,6 +12,7 @@ __all__ = ['VERDICTS', 'figure_text', 'describe_score', 'Picture', 'render_overv
 import warnings
 from base64 import b64encode
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from io import BytesIO
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -154,19 +155,13 @@ def _column_pictures(found: Diagnosis) -> list[Picture]:
 
 
 def _weight_pictures(found: Diagnosis) -> list[Picture]:
-    return [
-        _picture(found.plot_balance, "Balance", "Good weights move every column close to zero."),
-        _picture(
-            found.plot_overlap,
-            "Overlap",
-            "Target rows to the right of all training rows have none to stand in for them.",
-        ),
-        _picture(
-            found.plot_weights,
-            "Weights",
-            "The further the curve bows, the fewer rows a weighted result rests on.",
-        ),
-    ]
+    caption = "Good weights move every column close to zero."
+    pictures = [_picture(found.plot_balance, "Balance", caption)]
+    caption = "Target rows to the right of all training rows have none to stand in for them."
+    with suppress(ValueError):  # Plain KMM cannot weigh the target's rows.
+        pictures.append(_picture(found.plot_overlap, "Overlap", caption))
+    caption = "The further the curve bows, the fewer rows a weighted result rests on."
+    return [*pictures, _picture(found.plot_weights, "Weights", caption)]
 
 # %% ../../nbs/assess/10_report.ipynb #bccb582f
 def _render(found: Diagnosis, **values: Any) -> str:

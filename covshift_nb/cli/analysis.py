@@ -145,7 +145,15 @@ def analyse(
         begin(STEPS[1])
         shared: dict[str, Any] = {"X_target": X_target, "random_state": random_state}
         weights = found.weights if adapt else None
-        choice = choose_model(X, y, weights=weights, classify=classify, model=model, **shared)
+        choice = choose_model(
+            X,
+            y,
+            weights=weights,
+            classify=classify,
+            model=model,
+            uncovered=found.uncovered,
+            **shared,
+        )
         begin(STEPS[2])
         X, X_target = choice.preparation.transform(X), choice.preparation.transform(X_target)
         shared |= {"X_target": X_target, "confidence": confidence, "diagnosis": found}

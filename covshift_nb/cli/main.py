@@ -176,7 +176,9 @@ def demo(
 
     cancer = load_breast_cancer(as_frame=True)
     labels = cancer.target_names[cancer.target]
-    sample = make_selection_bias(cancer.data, labels, by="mean radius", share=0.6, floor=0.15)
+    sample = make_selection_bias(
+        cancer.data, labels, by="mean radius", strength=-3, share=0.5, floor=0.1
+    )
     tables = {
         "demo-train.csv": sample.X.assign(tumour=sample.y),
         "demo-target.csv": sample.X_target,
@@ -185,8 +187,9 @@ def demo(
     command = ["run", *(str(out / name) for name in tables), "--label", "tumour", "--out", str(out)]
     _say(
         [
-            f"A clinic that is sent mostly large tumours has diagnosed {len(sample.y)} of them. "
-            f"How will its model do on {len(sample.y_target)} patients of all kinds?"
+            "A screening programme, which finds mostly small tumours, has diagnosed "
+            f"{len(sample.y)} of them. How will its model do on {len(sample.y_target)} "
+            "patients of all kinds?"
         ]
     )
     print(f"\n$ covshift {shlex.join(command)}\n", flush=True)

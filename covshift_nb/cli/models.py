@@ -32,7 +32,7 @@ from ..core.pipeline import fit_weighted, make_pipeline, take_rows
 from ..core.weights import effective_sample_size
 from ..learners.adapted import AdaptedClassifier, AdaptedRegressor
 from ..learners.integrated import IntegratedClassifier
-from ..learners.strength import choose_strength
+from ..learners.strength import MAX_UNCOVERED_SHARE, MIN_EFFECTIVE_ROWS, choose_strength
 from ..learners.tuning import Split, search_grid
 from ..learners.wrapping import Task, flatten, make_folds, make_task
 
@@ -158,9 +158,9 @@ class ModelChoice:
     """The model that `choose_model` fitted, and how it came to it."""
 
     preparation: Any  # fitted: raw rows to the matrix that `model` takes
+    comparison: pd.DataFrame
     model: Any  # fitted
     recipe: Any  # unfitted: `fit_weighted` with the target makes such a model from other rows
-    comparison: pd.DataFrame
     strength: float | None  # None for the integrated model
     reason: str
     weights: Floats  # as applied
@@ -171,14 +171,20 @@ class ModelChoice:
 
 
 def _fit_winner(
-    winner: Candidate, task: Task, weights: Floats, adapt: bool
+    winner: Candidate, task: Task, weights: Floats, obstacle: str | None
 ) -> tuple[Any, Any, float | None, str, Floats]:
     recipe, X, y, X_target = task.estimator, task.X, task.y, task.X_target
     if winner.family == "integrated":
         model = fit_weighted(recipe, X, y, None, X_target=X_target)
-        return model, recipe, None, "It learns its own weights along with itself.", model.weights_
-    strength, reason = 0.0, "Left unweighted, as requested."
-    if adapt:
+        return (
+            model,
+            recipe,
+            None,
+            "That model finds its own weights as it is fitted.",
+            model.weights_,
+        )
+    strength, reason = 0.0, f"Left unweighted: {obstacle}."
+    if obstacle is None:
         strength, reason, *_ = choose_strength(task, weights)
     applied = flatten(task, weights, strength)
     model = fit_weighted(recipe, X, y, applied, task.seed)
@@ -196,6 +202,7 @@ def choose_model(
     weights: Floats | None,
     classify: bool,
     model: str = "auto",
+    uncovered: float = 0.0,
     random_state: int = 0,
 ) -> ModelChoice:
     """Pick a model for the target by weighted validation, and fit it.
@@ -210,6 +217,8 @@ def choose_model(
         Whether `y` holds classes.
     model : {"auto", "linear", "boosting", "integrated"}
         The family to choose from; "auto" is every one that suits the table.
+    uncovered : float
+        The share of the target outside the training data. Past a half, "auto" does not adapt.
     random_state : int
 
     Returns
@@ -222,7 +231,10 @@ def choose_model(
     weights = np.ones(len(y)) if weights is None else weights
     preparation = fit_preparation(X, X_target)
     X, X_target = preparation.transform(X), preparation.transform(X_target)
-    shifted = effective_sample_size(weights) < 0.95 * len(y)
+    obstacle = None if adapt else "an ordinary model was asked for"
+    if adapt and uncovered > MAX_UNCOVERED_SHARE:
+        obstacle = "no weights can make up for a target that is mostly not covered"
+    shifted = not obstacle and MIN_EFFECTIVE_ROWS <= effective_sample_size(weights) < 0.95 * len(y)
     families = _suitable_families(X, classify, shifted) if model == "auto" else [model]
     candidates = [c for f in families for c in make_candidates(f, classify, sparse.issparse(X))]
 
@@ -233,5 +245,5 @@ def choose_model(
     with warnings.catch_warnings(action="ignore", category=OverlapWarning):
         comparison = compare_candidates(candidates, task_of(candidates[0]), weights)
         winner = candidates[comparison.index[0]]
-        fitted, recipe, *how = _fit_winner(winner, task_of(winner), weights, adapt)
-    return ModelChoice(preparation, fitted, recipe, comparison, *how)  # type: ignore[arg-type]
+        fitted = _fit_winner(winner, task_of(winner), weights, obstacle)
+    return ModelChoice(preparation, comparison, *fitted)

@@ -107,8 +107,10 @@ def _read_named(table: RawTable, name: str, options: ReadOptions, as_codes: bool
             codes = values.convert_dtypes() if values.dtype.kind == "f" else values
             return read_text(codes, options).astype("category")
         return read_column(values, replace(options, decimal=table.decimal))
-    except (ValueError, TypeError) as error:
+    except ValueError as error:
         raise ValueError(f"column {name!r}: {error}") from error
+    except TypeError as error:  # Only cells that cannot be hashed, as Parquet allows.
+        raise ValueError(f"column {name!r} holds lists or records. Pass it to --ignore.") from error
 
 
 def _read_features(table: RawTable, names: dict[str, str], options: ReadOptions) -> pd.DataFrame:
@@ -174,8 +176,9 @@ def _open_table(
     return table, Names(list(table.cells.columns))
 
 
-def _read_ids(table: RawTable, name: str) -> pd.Series:
-    return table.cells[name].convert_dtypes().reset_index(drop=True)
+def _read_ids(table: RawTable, names: Names, id_column: str | None) -> pd.Series | None:
+    name = None if id_column is None else names.get(id_column)
+    return None if name is None else table.cells[name].convert_dtypes().reset_index(drop=True)
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -192,12 +195,15 @@ def _read_training(
     table, names = _open_table(path, options, id_column, label)
     for name in options.categorical:
         names.find(name)
-    aside = {names.find(name) for name in (label, id_column, *ignore) if name is not None}
+    ids = _read_ids(table, names, id_column)
+    aside = {names.find(name) for name in (label, *ignore) if name is not None}
+    if ids is not None:
+        if label is not None and ids.name == names.find(label):
+            raise ValueError(f"the column {label!r} cannot be both --label and --id.")
+        aside.add(ids.name)
     if not (features := {name: name for name in names.exact if name not in aside}):
         raise ValueError("no column is left to learn from. Is the separator a comma, ; or tab?")
-    inputs = Inputs(_read_features(table, features, options), notes=table.notes)
-    if id_column is not None:
-        inputs.ids = _read_ids(table, names.find(id_column))
+    inputs = Inputs(_read_features(table, features, options), ids=ids, notes=table.notes)
     if label is not None:
         inputs.y = _read_label(table, names.find(label), options).reset_index(drop=True)
         if n_unlabelled := inputs.y.isna().sum():
@@ -208,9 +214,14 @@ def _read_training(
 
 
 def _add_target(
-    inputs: Inputs, path: Path, ignore: Sequence[str], options: ReadOptions, shared_only: bool
+    inputs: Inputs,
+    path: Path,
+    id_column: str | None,
+    ignore: Sequence[str],
+    options: ReadOptions,
+    shared_only: bool,
 ) -> None:
-    id_column, label = (None if s is None else str(s.name) for s in (inputs.ids, inputs.y))
+    label = None if inputs.y is None else str(inputs.y.name)
     table, names = _open_table(path, options, id_column, None)
     inputs.notes += table.notes
     absent = [name for name in inputs.X if names.get(name) is None]
@@ -222,8 +233,7 @@ def _add_target(
         raise ValueError("one of its columns matches two training columns that differ in case.")
     inputs.X_target = _read_features(table, features, options)
     _check_kinds(inputs.X, inputs.X_target)
-    if id_column is not None:
-        inputs.target_ids = _read_ids(table, names.find(id_column)).rename(id_column)
+    inputs.target_ids = _read_ids(table, names, id_column)
     known = {*features.values(), *(names.get(name) for name in (id_column, *ignore) if name)}
     if label is not None and names.get(label) not in (None, *known):
         known.add(names.get(label))
@@ -250,7 +260,8 @@ def read_inputs(
     train, target : Path
         Delimited text (compressed or not), Parquet, a workbook, or svmlight.
     label, id_column : str, optional
-        The column to predict, and one that names the rows. svmlight files bring their label.
+        The column to predict, and one that names the rows of either file or both.
+        svmlight files bring their label.
     ignore : sequence of str
         Training columns to leave out.
     options, target_options : ReadOptions, optional
@@ -276,5 +287,7 @@ def read_inputs(
         inputs = _read_training(train, label, id_column, ignore, options)
     if target is not None:
         with reading(target):
-            _add_target(inputs, target, ignore, target_options or options, shared_only)
+            _add_target(inputs, target, id_column, ignore, target_options or options, shared_only)
+    if id_column is not None and inputs.ids is None and inputs.target_ids is None:
+        raise ValueError(f"No file has the column {id_column!r} that --id names.")
     return inputs
