@@ -113,6 +113,13 @@ def test_bad_target_is_named(target, cause):
         FrameEncoder().fit(pd.DataFrame({"age": [1.0, 2.0]}), X_target=target)
 
 
+def test_array_target_is_matched_by_position():
+    train, target = pd.DataFrame({"a": [1.0], "b": [2.0]}), np.array([[3.0, 4.0]])
+    with pytest.warns(UserWarning, match="feature names"):
+        encoded = FrameEncoder().fit(train, X_target=target).transform(target)
+    np.testing.assert_array_equal(encoded, target)
+
+
 def test_sparse_input_passes_through():
     X = sparse.random(20, 5, density=0.3, format="csr", random_state=0)
     assert (FrameEncoder().fit(X, X_target=X).transform(X) != X).nnz == 0

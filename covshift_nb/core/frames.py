@@ -142,8 +142,8 @@ def is_counter(numbers: Floats) -> bool:
     in_order = (np.diff(numbers) == 1).all()
     return bool(in_order or len(numbers) - len(distinct) < expected_repeats / 10 - 1)
 
-# %% ../../nbs/core/11_frames.ipynb #324706ec
-_KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index)$|^id[\W_]|^unnamed: 0$)|[a-z](Id|ID)$")
+# %% ../../nbs/core/11_frames.ipynb #55343423
+_KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^id[\W_]|^(index|unnamed: 0)$)|[a-z](Id|ID)$")
 
 
 def is_identifier(column: Column, samples: list[Floats]) -> bool:
@@ -162,7 +162,8 @@ def is_identifier(column: Column, samples: list[Floats]) -> bool:
     # One row per level in a lookup table is no identifier if the other table repeats the levels.
     if all(len(np.unique(sample)) >= 0.9 * len(sample) for sample in present):
         return True
-    return named and len(present) > 1 and np.isin(present[1], distinct).mean() < 0.5
+    many = named and len(distinct) >= 30 and len(present) > 1
+    return many and np.isin(present[1], distinct).mean() < 0.5
 
 # %% ../../nbs/core/11_frames.ipynb #521f7626
 def _rank_levels(samples: list[pd.Series], max_levels: int) -> tuple[pd.Index, int]:
@@ -312,9 +313,12 @@ class FrameEncoder(TransformerMixin, BaseEstimator):
         if sparse.issparse(X) or not self.columns_:
             raise ValueError("Sparse and dense tables cannot be mixed, nor sparse ones read.")
         frame = _as_frame(X, "X")
-        if self._labels is not None and hasattr(X, "columns"):
+        if not hasattr(X, "columns"):
+            match_columns(self, frame.to_numpy(), reset=False)
+        elif self._labels is None:
+            match_columns(self, frame, reset=False)
+        else:
             frame = select_columns(frame, self._labels, "X")
-        frame = match_columns(self, frame, reset=False)
         numbers = np.full(frame.shape, np.nan, order="F")
         for position, (_, values) in enumerate(frame.items()):
             if self.kinds_[position] != "id":
