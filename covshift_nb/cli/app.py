@@ -7,8 +7,8 @@ from __future__ import annotations
 
 # %% auto #0
 __all__ = ['FILES_HELP', 'TrainFile', 'TargetFile', 'Out', 'Label', 'IdColumn', 'Ignore', 'Categorical', 'Missing', 'Decimal',
-           'Dates', 'Encoding', 'TargetEncoding', 'Sheet', 'TargetSheet', 'SeedOption', 'make_app', 'DecimalMark',
-           'DateOrder', 'read_arguments', 'progress', 'printable', 'run_app']
+           'Dates', 'Encoding', 'TargetEncoding', 'Sheet', 'TargetSheet', 'TaskOption', 'SeedOption', 'make_app',
+           'DecimalMark', 'Task', 'DateOrder', 'read_arguments', 'progress', 'printable', 'run_app']
 
 # %% ../../nbs/cli/07_app.ipynb #0c9a88c5
 import codecs
@@ -61,6 +61,12 @@ class DecimalMark(StrEnum):
     COMMA = ","
 
 
+class Task(StrEnum):
+    AUTO = "auto"
+    CLASSIFICATION = "classification"
+    REGRESSION = "regression"
+
+
 class DateOrder(StrEnum):
     DMY = "dmy"
     MDY = "mdy"
@@ -101,6 +107,9 @@ TargetEncoding = Annotated[
 Sheet = Annotated[str | None, _option("--sheet", "NAME", "The sheet of a workbook.")]
 TargetSheet = Annotated[
     str | None, _option("--target-sheet", "NAME", "The target's sheet, if it differs.")
+]
+TaskOption = Annotated[
+    Task, typer.Option(help="auto takes text, or up to 20 whole numbers, for classes.")
 ]
 SeedOption = Annotated[int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="Random seed.")]
 

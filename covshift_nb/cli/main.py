@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['app', 'RUN_FILES', 'DIAGNOSE_FILES', 'Model', 'Task', 'run', 'diagnose', 'demo', 'main']
+__all__ = ['app', 'RUN_FILES', 'DIAGNOSE_FILES', 'Model', 'run', 'diagnose', 'demo', 'main']
 
 # %% ../../nbs/cli/08_main.ipynb #f3b49d9d
 import shlex
@@ -21,6 +21,8 @@ import typer
 
 from . import app as shared
 from .app import make_app, printable, progress, read_arguments, run_app
+from .reproduce import reproduce
+from .select import select
 
 # %% ../../nbs/cli/08_main.ipynb #dc9eaa14
 app = make_app()
@@ -43,12 +45,6 @@ class Model(StrEnum):
     INTEGRATED = "integrated"
 
 
-class Task(StrEnum):
-    AUTO = "auto"
-    CLASSIFICATION = "classification"
-    REGRESSION = "regression"
-
-
 RUN_FILES = ("predictions.csv", "weights.csv", "summary.json", "report.html")
 
 # %% ../../nbs/cli/08_main.ipynb #9885152e
@@ -62,9 +58,7 @@ def run(
     id_column: shared.IdColumn = None,
     ignore: shared.Ignore = None,
     model: Annotated[Model, typer.Option(help="auto picks by weighted validation.")] = Model.AUTO,
-    task: Annotated[
-        Task, typer.Option(help="auto takes text, or up to 20 whole numbers, for classes.")
-    ] = Task.AUTO,
+    task: shared.TaskOption = shared.Task.AUTO,
     adapt: Annotated[bool, typer.Option(help="--no-adapt fits an ordinary model.")] = True,
     confidence: Annotated[float, typer.Option(help="The level of the intervals.")] = 0.9,
     seed: shared.SeedOption = 0,
@@ -197,7 +191,11 @@ def demo(
     accuracy = (pd.read_csv(out / "predictions.csv")["prediction"] == sample.y_target).mean()
     print(f"\nThe demo kept the target's labels back. By them, the accuracy is {accuracy:.3f}.")
 
-# %% ../../nbs/cli/08_main.ipynb #3df48e1d
+# %% ../../nbs/cli/08_main.ipynb #fa68aa38
+app.command(epilog=shared.FILES_HELP)(select)
+app.command()(reproduce)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run `covshift`, by default on the process's arguments, and return its exit status."""
     return run_app(app, arguments)

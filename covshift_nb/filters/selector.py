@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['SCORES', 'as_score', 'plot_scores', 'FilterSelector']
+__all__ = ['SCORES', 'score_name', 'as_score', 'plot_scores', 'FilterSelector']
 
 # %% ../../nbs/filters/06_selector.ipynb #3dac0de3
 import math
@@ -49,6 +49,12 @@ SCORES = {
     "relief": relief_score,
     "relieff": relieff_score,
 }
+
+
+def score_name(score_func: Any) -> str | None:
+    """The name of one of our scores, also if it comes as the function or a `partial` of it."""
+    function = getattr(score_func, "func", score_func)
+    return next((name for name, ours in SCORES.items() if function in (name, ours)), None)
 
 
 def as_score(score_func: Any) -> Score:
@@ -126,7 +132,7 @@ class FilterSelector(SelectorMixin, BaseEstimator):
     n_probes : int, optional
         Rounded up to whole rounds of one probe per column; each round scores the table once.
         By default there are `2 / fdr` rounds, and none if only `k` is given. With probes
-        and a named score, copies of a row are scored as one row of greater weight.
+        and one of our scores, copies of a row are scored as one row of greater weight.
     order : {"input", "rank"}, default="input"
         The order of the columns that `transform` returns.
     random_state : int, generator or None, default=0
@@ -165,12 +171,12 @@ class FilterSelector(SelectorMixin, BaseEstimator):
         prober = _make_prober(self, rows, y, n_rounds)
         self.scores_ = prober.score(prober.X, prober.y, prober.weights)
         # Under t and S2N a constant column is last already.
-        varies = self.score_func in ("t", "s2n") or column_ranges(prober.X) > 0
+        varies = score_name(self.score_func) in ("t", "s2n") or column_ranges(prober.X) > 0
         merit = np.where(varies, comparable(self.scores_), -np.inf)
         self.pvalues_ = self.probe_scores_ = None
         count = rows.shape[1]
         if n_rounds:
-            is_univariate = self.score_func in ("t", "s2n", "tp")
+            is_univariate = score_name(self.score_func) in ("t", "s2n", "tp")
             self.pvalues_, self.probe_scores_ = probe(prober, merit, fdr or 0.05, is_univariate)
             count = discoveries(self.pvalues_, fdr).sum() if fdr else count
         best_first = np.argsort(-merit, kind="stable")
@@ -220,7 +226,7 @@ class FilterSelector(SelectorMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.score_func == "relieff" or callable(self.score_func)
+        tags.input_tags.allow_nan = score_name(self.score_func) in ("relieff", None)
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -257,8 +263,8 @@ def _make_prober(selector: FilterSelector, rows: Matrix, y: Any, n_rounds: int) 
         raise ValueError(f"X has {len(weights)} rows but y has shape {y.shape}.")
     if not weights.all():
         rows, y, weights = rows[weights > 0], y[weights > 0], weights[weights > 0]
-    if n_rounds and isinstance(selector.score_func, str):  # convert once what every round reads
-        y = y if selector.score_func == "relieff" else encode_labels(y, len(y))[1]
+    if n_rounds and score_name(selector.score_func):  # convert once what every round reads
+        y = encode_labels(y, len(y))[1] if selector.score_func in ("t", "s2n", "relief") else y
         rows, y, weights = merge_copies(in_row_order(rows), y, weights)
     score, generator = as_score(selector.score_func), make_generator(selector.random_state)
     return Prober(score, rows, y, None if (weights == 1).all() else weights, n_rounds, generator)
