@@ -23,6 +23,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import covshift_nb as cs
+from covshift_nb.learners.strength import Evidence, decide
 
 
 class TiltRatio(BaseEstimator):
@@ -116,6 +117,12 @@ def test_distant_domains_warn_and_are_not_weighted():
     with pytest.warns(cs.OverlapWarning):
         model = cs.AdaptedRegressor(Ridge()).fit(X, Y, X_target=X_TARGET + 20)
     assert model.strength_ == 0
+
+
+def test_the_foreseen_gain_is_required_on_small_tables_only():
+    unforeseen = [Evidence(0.5, 0.04, 0.01, -0.01, 0.0), Evidence(1.0, 0.03, 0.02, -0.05, 0.0)]
+    assert decide(iter(unforeseen), n_effective=100).strength == 0
+    assert decide(iter(unforeseen), n_effective=2000).strength == 0.5
 
 
 def test_copies_of_rows_are_no_further_evidence():

@@ -12,3 +12,5 @@ from .tables import load_wine as load_wine
 from .spam import load_spam as load_spam
 from .landmine import load_landmine as load_landmine
 from .nips2003 import load_nips2003 as load_nips2003
+from .amazon import load_amazon as load_amazon
+from .cora import load_cora as load_cora

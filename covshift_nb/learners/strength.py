@@ -6,9 +6,9 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['ENOUGH_ROWS', 'TARGET_ROWS_PER_FOLD', 'STRENGTHS', 'MIN_STANDARD_ERRORS', 'MIN_EFFECTIVE_ROWS', 'EVEN_SHARE',
-           'MAX_UNCOVERED_SHARE', 'plan_folds', 'Evidence', 'gather_evidence', 'Choice', 'is_supported', 'decide',
-           'choose_strength']
+__all__ = ['ENOUGH_ROWS', 'TARGET_ROWS_PER_FOLD', 'STRENGTHS', 'MIN_STANDARD_ERRORS', 'MIN_EFFECTIVE_ROWS',
+           'AMPLE_EFFECTIVE_ROWS', 'EVEN_SHARE', 'MAX_UNCOVERED_SHARE', 'plan_folds', 'Evidence', 'gather_evidence',
+           'Choice', 'is_supported', 'decide', 'choose_strength']
 
 # %% ../../nbs/learners/09_strength.ipynb #bb7ce322
 import warnings
@@ -147,9 +147,10 @@ def gather_evidence(
         change = float(np.nansum(shares * (scores - plain_scores)))
         yield Evidence(strength, value / error, spread / error, foreseen / error, change)
 
-# %% ../../nbs/learners/09_strength.ipynb #355734d6
-MIN_STANDARD_ERRORS = 1.5
+# %% ../../nbs/learners/09_strength.ipynb #dcbd2680
+MIN_STANDARD_ERRORS = 1.0
 MIN_EFFECTIVE_ROWS = 30
+AMPLE_EFFECTIVE_ROWS = 500
 EVEN_SHARE = 0.98
 MAX_UNCOVERED_SHARE = 0.5
 
@@ -163,32 +164,36 @@ class Choice(NamedTuple):
     failed: bool = False
 
 
-def is_supported(found: Evidence) -> bool:
+def _is_promising(found: Evidence, n_effective: float) -> bool:
+    return found.gain > 0 and (found.foreseen > 0 or n_effective >= AMPLE_EFFECTIVE_ROWS)
+
+
+def is_supported(found: Evidence, n_effective: float) -> bool:
     """Whether the evidence is enough to prefer this strength to no weighting."""
     clear = found.gain > MIN_STANDARD_ERRORS * found.standard_error
-    return clear and found.foreseen > 0 and found.score_change >= 0
+    return clear and _is_promising(found, n_effective) and found.score_change >= 0
 
 
-def _climb(evidence: Iterator[Evidence]) -> Iterator[Evidence]:
+def _climb(evidence: Iterator[Evidence], n_effective: float) -> Iterator[Evidence]:
     """The evidence up to the first strength that gains no more than the one before."""
     previous = 0.0
     for found in evidence:
         yield found
-        if not (found.gain > previous and found.foreseen > 0):
+        if not (found.gain > previous and _is_promising(found, n_effective)):
             return
         previous = found.gain
 
 
-def decide(evidence: Iterator[Evidence]) -> Choice:
+def decide(evidence: Iterator[Evidence], n_effective: float) -> Choice:
     """The supported strength that gains most, or 0."""
-    seen = tuple(_climb(evidence))
-    best = max(seen, key=lambda found: (is_supported(found), found.gain))
+    seen = tuple(_climb(evidence, n_effective))
+    best = max(seen, key=lambda found: (is_supported(found, n_effective), found.gain))
     estimate = f"{best.gain:.1%} (standard error {best.standard_error:.1%})"
-    if is_supported(best):
+    if is_supported(best, n_effective):
         reason = f"Weighted at strength {best.strength:g}, which should cut the squared error on "
         return Choice(best.strength, f"{reason}the target by {estimate}.", seen)
-    if not (best.gain > 0 and best.foreseen > 0):
-        reason = "the model makes no errors that weighting would move away from the target"
+    if not _is_promising(best, n_effective):
+        reason = "there is no sign that weighting would lower the error on the target"
     elif best.score_change < 0:
         reason = "weighting lowered the cross-validated score for the target"
     else:
@@ -196,7 +201,7 @@ def decide(evidence: Iterator[Evidence]) -> Choice:
     return Choice(0.0, f"Left unweighted: {reason}.", seen)
 
 
-def _obstacle(task: Task, weights: Floats) -> str | None:
+def _obstacle(task: Task, weights: Floats, n_effective: float) -> str | None:
     """Why there is no point in gathering evidence, if there is none."""
     # Warning of a poor overlap is the ratio's job; here only its size matters.
     with warnings.catch_warnings(action="ignore", category=OverlapWarning):
@@ -206,10 +211,8 @@ def _obstacle(task: Task, weights: Floats) -> str | None:
     counted = weights[task.counts > 0]
     if effective_sample_size(counted) > EVEN_SHARE * len(counted):
         return "the weights are all but equal"
-    if (
-        size := effective_sample_size(np.bincount(task.units, task.counts * weights))
-    ) < MIN_EFFECTIVE_ROWS:
-        return f"the weights leave {size:.0f} effective rows, too few to tell whether they help"
+    if n_effective < MIN_EFFECTIVE_ROWS:
+        return f"the weights leave {n_effective:.0f} effective rows, too few to tell if they help"
     return None
 
 
@@ -222,14 +225,15 @@ def choose_strength(
     n_jobs: int | None = None,
 ) -> Choice:
     """How strongly to apply `weights` when fitting the task's estimator."""
-    if obstacle := _obstacle(task, weights):
+    n_effective = effective_sample_size(np.bincount(task.units, task.counts * weights))
+    if obstacle := _obstacle(task, weights, n_effective):
         return Choice(0.0, f"Left unweighted: {obstacle}.")
     if len(folds := plan_folds(task, weights, cv, groups)) < 2:
         return Choice(0.0, "Left unweighted: fewer than two folds carry any weight.")
     if scoring is None and task.classes is not None:
         scoring = "accuracy"
     try:
-        return decide(gather_evidence(task, weights, folds, scoring, n_jobs))
+        return decide(gather_evidence(task, weights, folds, scoring, n_jobs), n_effective)
     except ValueError as error:
         reason = f"Left unweighted: the estimator could not be cross-validated ({error})"
         return Choice(0.0, reason, failed=True)
