@@ -112,26 +112,28 @@ def _sum_sparse(
 def _sum_dense(
     rows: Rows, ruler: Any, centres: Positions, found: Positions, shares: Floats
 ) -> Floats:
-    values, _, starts = rows
-    scales, limits, cap, squared = ruler
-    sums, n_places = np.zeros(len(scales)), found.shape[2]
+    values, (scales, limits, cap, squared) = rows[0], ruler
+    sums, width = np.zeros(len(scales)), np.uint64(len(scales))
+    starts, parts = np.empty(found[0].size + 3, np.uint64), np.empty(found[0].size + 3)
     for first in range(0, len(scales), 512):  # a slice of the sums stays in the fastest cache
-        part, part_scales, part_limits = sums[first : first + 512], scales[first:], limits[first:]
-        for row, group in np.ndindex(shares.shape):
-            centre, share = centres[row], shares[row, group]
-            own = values[starts[centre] + first :]
-            for place in range(0, n_places if share else 0, 2):
-                # Two neighbours a pass. The centre fills an empty place, and adds nothing.
-                one = found[row, group, place]
-                two = found[row, group, place + 1] if place + 1 < n_places else -1
-                left = values[starts[one if one >= 0 else centre] + first :]
-                right = values[starts[two if two >= 0 else centre] + first :]
-                for at in range(len(part)):
-                    scale, limit = part_scales[at], part_limits[at]
-                    part[at] += share * (
-                        difference(abs(own[at] - left[at]), scale, limit, cap, squared)
-                        + difference(abs(own[at] - right[at]), scale, limit, cap, squared)
-                    )
+        for row, centre in enumerate(centres):
+            # Four neighbours a pass. The centre fills the last places, and adds nothing.
+            own, count = np.uint64(centre) * width, 0
+            starts[:], parts[:] = own, 0
+            for group, place in np.ndindex(found.shape[1:]):
+                if found[row, group, place] >= 0 and shares[row, group] != 0:
+                    starts[count] = np.uint64(found[row, group, place]) * width
+                    parts[count] = shares[row, group]
+                    count += 1
+            for at in range(0, count, 4):
+                others = starts[at], starts[at + 1], starts[at + 2], starts[at + 3]
+                weights = parts[at], parts[at + 1], parts[at + 2], parts[at + 3]
+                for column in range(np.uint64(first), min(np.uint64(first + 512), width)):
+                    total, scale, limit = sums[column], scales[column], limits[column]
+                    for step in range(4):
+                        gap = abs(values[own + column] - values[others[step] + column])
+                        total += weights[step] * difference(gap, scale, limit, cap, squared)
+                    sums[column] = total
     return sums
 
 
@@ -162,9 +164,16 @@ def number_levels(column: Floats, limit: int, numbers: Any) -> bool:
 
 @njit(cache=True, nogil=True)
 def _few_levels(values: Floats, n_columns: int, limit: int) -> NDArray[np.bool_]:
-    few, numbers = np.empty(n_columns, np.bool_), np.empty(len(values) // n_columns, np.float32)
+    table, numbers = values.reshape(-1, n_columns), np.empty(len(values) // n_columns, np.float32)
+    # Only a column with a repeat or a gap in its first rows can be discrete.
+    few = np.full(n_columns, len(table) <= limit or limit > 30)
+    for first in range(0 if few[0] else limit + 1):
+        for second in range(first + 1):
+            upper, lower, is_same = table[first], table[second], first == second
+            for column in range(n_columns):
+                few[column] |= (upper[column] == lower[column]) != is_same
     for column in range(n_columns):
-        few[column] = number_levels(values[column::n_columns], limit, numbers)
+        few[column] = few[column] and number_levels(values[column::n_columns], limit, numbers)
     return few
 
 

@@ -50,7 +50,7 @@ Measure: TypeAlias = Callable[[int, int], Rough]  # takes a block's first row an
 
 def in_threads(function: Callable[[int], Any], starts: range, operations: float) -> Iterator[Any]:
     """The function's results in order, from several threads if the work repays starting them."""
-    if operations < 1e8:
+    if operations < 1.5e8:
         yield from map(function, starts)
         return
     with own_threads() as threads, ThreadPoolExecutor(threads) as pool:
@@ -180,7 +180,8 @@ def _row_sums(panels: Singles, n_plain: int) -> tuple[Floats, Floats]:
     sums, norms = np.zeros(len(panels) * PANEL), np.zeros(len(panels) * PANEL)
     for panel in range(len(panels)):
         own_sums, own_norms = sums[panel * PANEL :], norms[panel * PANEL :]
-        for line in panels[panel, :n_plain]:
+        for place in range(n_plain):
+            line = panels[panel, place]
             for row in range(PANEL):
                 own_sums[row] -= line[row] / 2
                 own_norms[row] += abs(line[row]) / 2

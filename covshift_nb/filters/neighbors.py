@@ -25,11 +25,12 @@ TIE = 1e-12
 
 
 @njit(cache=True, inline="always")
-def _insert(smallest: Floats, value: float) -> None:
-    """Put a value into a sorted array, pushing out the last one."""
+def _insert(smallest: Floats, group: int, value: float) -> None:
+    """Put a value into one sorted row of an array, pushing out the last one."""
     before = -np.inf
-    for place in range(len(smallest)):  # no branch, so none is mispredicted
-        smallest[place], before = min(smallest[place], max(before, value)), smallest[place]
+    for place in range(smallest.shape[1]):  # no branch, so none is mispredicted
+        here = smallest[group, place]
+        smallest[group, place], before = min(here, max(before, value)), here
 
 
 @njit(cache=True, nogil=True)
@@ -39,11 +40,11 @@ def _settle(candidates: Positions, distances: Floats, found: Positions) -> None:
         for place, candidate in enumerate(candidates):
             found[place] = candidate
         return
-    smallest = np.full(len(found), np.inf)
+    smallest = np.full((1, len(found)), np.inf)
     for distance in distances:
-        if distance < smallest[-1]:
-            _insert(smallest, distance)
-    below, above, count = smallest[-1] * (1 - TIE), smallest[-1] * (1 + TIE), 0
+        if distance < smallest[0, -1]:
+            _insert(smallest, 0, distance)
+    below, above, count = smallest[0, -1] * (1 - TIE), smallest[0, -1] * (1 + TIE), 0
     for place in range(len(candidates)):
         if distances[place] < below:
             found[count] = candidates[place]
@@ -73,7 +74,7 @@ def _scan(
             continue
         chain[other], last[group] = last[group], other
         if distance < smallest[group, -1]:
-            _insert(smallest[group], distance)
+            _insert(smallest, group, distance)
             reach[group] = smallest[group, -1] * stretch + margin
     return last
 
@@ -157,5 +158,5 @@ def sum_over_neighbors(
         _nearest(rows, tuple(ruler), rough, start, labels, float(tolerance), found)
         return work(rows, centres, found)
 
-    operations = n_rows**2 * (X.shape[1] + 50)
+    operations = n_rows * (n_rows + 250) * (X.shape[1] + 250)  # roughly, with the cost per row
     return reduce(np.add, in_threads(block, range(0, n_rows, size), operations))

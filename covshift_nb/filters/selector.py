@@ -180,7 +180,8 @@ class FilterSelector(SelectorMixin, BaseEstimator):
             self.pvalues_, self.probe_scores_ = probe(prober, merit, fdr or 0.05, is_univariate)
             count = discoveries(self.pvalues_, fdr).sum() if fdr else count
         best_first = np.argsort(-merit, kind="stable")
-        self.ranking_, chosen = np.argsort(best_first) + 1, best_first[:count][: self.k]
+        self.ranking_, chosen = np.empty_like(best_first), best_first[:count][: self.k]
+        self.ranking_[best_first] = np.arange(1, len(best_first) + 1)
         self.selected_ = chosen if self.order == "rank" else np.sort(chosen)
         return self
 

@@ -13,6 +13,7 @@ __all__ = ['Labelled', 'weighted_rows', 'check_labelled', 'checked_moments', 'si
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import assert_all_finite
@@ -41,6 +42,8 @@ class Labelled(NamedTuple):
 
 def weighted_rows(X: Table, sample_weight: Any) -> tuple[Matrix, Floats]:
     """A table as a matrix (which may still hold NaN), and one weight per row."""
+    if isinstance(X, pd.DataFrame) and set(X.dtypes) == {np.dtype(float)}:
+        X = X.to_numpy()  # checking a frame column by column would outlast the score
     X = as_matrix(X, finite=False)
     if sparse.issparse(X) and not X.has_canonical_format:
         X = X.copy()
