@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 
-.PHONY: demo test lint exported notebooks pytest export
+.PHONY: demo test lint exported notebooks pytest export docs readme lab quarto
 
 demo: $(VENV)/.installed
 	$(BIN)/covshift demo
@@ -31,6 +31,26 @@ export: $(VENV)/.installed-dev
 	$(BIN)/nbdev-clean
 	$(BIN)/nbdev-export
 
+docs: quarto $(VENV)/.installed-docs
+	rm -rf _proc
+	PYTHONPATH="$(CURDIR)" $(BIN)/nbdev-docs
+	$(BIN)/python tools/check_links.py _docs
+	@echo "To read it, with search: $(BIN)/python -m http.server --bind 127.0.0.1 --directory _docs"
+
+readme: quarto $(VENV)/.installed-docs
+	rm -rf _proc index_files
+	PYTHONPATH="$(CURDIR)" $(BIN)/nbdev-readme
+
+lab: $(VENV)/.installed-docs
+	$(BIN)/jupyter lab nbs
+
+# Left to itself, nbdev would download Quarto and install it as root.
+quarto:
+	@command -v quarto >/dev/null || { \
+	echo "Quarto is needed and is not on the PATH. Get it from https://quarto.org/docs/get-started/"; \
+	echo "or with 'conda install -c conda-forge quarto', and then activate that environment."; \
+	exit 1; } >&2
+
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
 
@@ -40,4 +60,8 @@ $(VENV)/.installed: $(VENV)/pyvenv.cfg settings.ini pyproject.toml
 
 $(VENV)/.installed-dev: $(VENV)/pyvenv.cfg settings.ini pyproject.toml
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+$(VENV)/.installed-docs: $(VENV)/pyvenv.cfg settings.ini pyproject.toml
+	$(BIN)/pip install --quiet --editable '.[docs]'
 	touch $@

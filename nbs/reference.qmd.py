@@ -1,0 +1,20 @@
+"""---
+title: Index of names
+description: Everything that `import covshift_nb as cs` gives you
+---"""
+
+from tools.book import index_of_names
+
+print(
+    index_of_names(
+        {
+            "assess": "Assessment",
+            "ratios": "Weights",
+            "learners": "Learners",
+            "filters": "Feature selection",
+            "core": "Pipelines, checks and warnings",
+            "datasets": "Data",
+            "experiments": "Experiments",
+        }
+    )
+)
