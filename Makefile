@@ -1,8 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
+OLDEST ?= .venv-oldest
+UV_OLDEST := VIRTUAL_ENV=$(OLDEST) $(OLDEST)/bin/uv pip
 
-.PHONY: demo test lint exported notebooks pytest export docs readme lab quarto
+.PHONY: demo test lint exported notebooks pytest export test-oldest docs readme lab quarto
 
 demo: $(VENV)/.installed
 	$(BIN)/covshift demo
@@ -25,6 +27,15 @@ notebooks: $(VENV)/.installed-dev
 
 pytest: $(VENV)/.installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto
+
+# pytest on the lower bounds of settings.ini. The tools come second, and may not move those versions.
+test-oldest:
+	$(PYTHON) -m venv --clear $(OLDEST)
+	$(OLDEST)/bin/pip install --quiet uv
+	$(UV_OLDEST) install --quiet --resolution lowest-direct --editable '.[io]'
+	$(UV_OLDEST) freeze --quiet --exclude-editable > $(OLDEST)/versions.txt
+	$(UV_OLDEST) install --quiet --constraints $(OLDEST)/versions.txt --editable '.[dev]'
+	OMP_NUM_THREADS=1 $(OLDEST)/bin/pytest -q -n auto
 
 export: $(VENV)/.installed-dev
 	$(BIN)/ruff format nbs

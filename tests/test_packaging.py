@@ -33,6 +33,8 @@ def check_installation(programs, folder):
     code = "from covshift_nb.datasets import files; print(files.__file__, len(files.registry()))"
     path, n_files = call(programs / "python", "-c", code, cwd=folder).rsplit(maxsplit=1)
     assert Path(path).is_relative_to(programs.parent) and int(n_files) > 0
+    for name in ("py.typed", "__init__.pyi", "datasets/__init__.pyi"):
+        assert (Path(path).parents[1] / name).is_file()
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")

@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [test]
+        target: [test, test-oldest]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
