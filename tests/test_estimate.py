@@ -1,0 +1,158 @@
+"""`estimate_score` against the score that the target's labels give."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.special import softmax
+from sklearn import config_context
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
+from sklearn.metrics import get_scorer, make_scorer
+from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.tree import DecisionTreeClassifier
+
+import covshift_nb as cs
+
+pytestmark = pytest.mark.filterwarnings("error")
+FOR_CLASSES = ["accuracy", "balanced_accuracy", "f1", "roc_auc", "neg_log_loss", "neg_brier_score"]
+FOR_NUMBERS = ["r2", "neg_mean_squared_error", "neg_mean_absolute_error"]
+
+
+def draw(n_rows, centre, n_classes=2, seed=0):
+    """Rows whose labels grow noisier as the first column grows."""
+    generator = np.random.default_rng([seed, n_rows, int(10 * centre)])
+    X = generator.normal([centre, 0], 1, (n_rows, 2))
+    noise = 0.2 + 1.5 * (X[:, 0] > 0.7)
+    if n_classes is None:
+        return X, 2 * X[:, 1] + noise * generator.normal(size=n_rows)
+    chances = softmax(np.outer(X[:, 1] / noise, np.arange(n_classes)), axis=1)
+    return X, generator.multinomial(1, chances).argmax(axis=1)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, None])
+def test_every_metric_follows_the_target(n_classes):
+    (X, y), target = draw(3000, 0, n_classes), draw(4000, 0.8, n_classes)
+    model = (LogisticRegression() if n_classes else LinearRegression()).fit(X, y)
+    names = FOR_CLASSES if n_classes else FOR_NUMBERS
+    estimates = cs.estimate_scores(model, X, y, X_target=target[0], scoring=names, confidence=0.99)
+    renamed = {"f1": "f1_macro", "roc_auc": "roc_auc_ovr"} if n_classes == 3 else {}
+    for name, estimate in estimates.items():
+        truth = get_scorer(renamed.get(name, name))(model, *target)
+        assert estimate.low < truth < estimate.high, name
+        assert abs(estimate.value - truth) < 0.4 * abs(estimate.source - truth), name
+
+
+def test_source_is_plain_cross_validation_and_losses_have_both_signs():
+    (X, y), folds = draw(300, 0, None), KFold(3)
+    names = ["mse", "neg_mean_squared_error"]
+    loss, negated = cs.estimate_scores(
+        LinearRegression(), X, y, X_target=X + 0.3, scoring=names, cv=folds
+    ).values()
+    expected = cross_val_score(LinearRegression(), X, y, scoring=names[1], cv=folds).mean()
+    assert negated.source == pytest.approx(expected)
+    assert (loss.value, loss.low, loss.high) == (-negated.value, -negated.high, -negated.low)
+
+
+@pytest.mark.parametrize("copies", [1, 4])
+@pytest.mark.parametrize("target_is_train", [False, True])
+def test_a_model_that_memorises_is_not_believed(copies, target_is_train):
+    X = draw(200, 0)[0].repeat(copies, axis=0)
+    y = np.random.default_rng(1).integers(2, size=200).repeat(copies)
+    tree = DecisionTreeClassifier().fit(X, y)
+    X_target = X if target_is_train else draw(300, 0)[0]
+    assert cs.estimate_score(tree, X, y, X_target=X_target).value < 0.62
+    for frozen in [FrozenEstimator(tree), make_pipeline(FrozenEstimator(tree))]:
+        with pytest.raises(ValueError, match="prefit"):
+            cs.estimate_score(frozen, X, y, X_target=X_target)
+
+
+def test_a_table_of_categories_has_an_exact_answer():
+    generator = np.random.default_rng(0)
+    cities = [generator.choice(["Lima", "Oslo"], 2000, p=[p, 1 - p]) for p in (0.8, 0.2)]
+    y = np.where(generator.random(2000) < np.where(cities[0] == "Lima", 0.95, 0.4), "yes", "no")
+    X, X_target = (pd.DataFrame({"city": city, "id": range(2000)}) for city in cities)
+    model = make_pipeline(make_column_transformer((OneHotEncoder(), ["city"])), RidgeClassifier())
+    with config_context(enable_metadata_routing=True):
+        estimate = cs.estimate_score(model, X, y, X_target=X_target.iloc[:, ::-1])
+    assert estimate.value == pytest.approx(0.2 * 0.95 + 0.8 * 0.6, abs=0.04)
+
+
+def test_prefit_scores_the_model_as_it_is():
+    (X, y), target = draw(1000, 0), draw(1000, 0.5)
+    backwards = LogisticRegression().fit(X, 1 - y)
+    estimate = cs.estimate_score(backwards, X, y, X_target=target[0], cv="prefit")
+    assert estimate.source == pytest.approx(backwards.score(X, y))
+    assert estimate.value == pytest.approx(backwards.score(*target), abs=0.04)
+
+
+@pytest.mark.parametrize("scoring", FOR_CLASSES[:4] + FOR_NUMBERS)
+def test_no_confident_score_for_a_distant_target(scoring):
+    X, y = draw(150, 0, 2 if scoring in FOR_CLASSES else None)
+    model = LogisticRegression() if scoring in FOR_CLASSES else LinearRegression()
+    with pytest.warns(cs.OverlapWarning):
+        estimate = cs.estimate_score(model, X, y, X_target=X + [20, 0], scoring=scoring)
+    assert estimate.uncovered == 1 and estimate.low <= estimate.value <= estimate.high
+    assert estimate.high - estimate.low > 0.9
+
+
+def test_documents_and_sparse_rows():
+    generator, words = np.random.default_rng(0), ["good", "bad", "film", "book", "long", "short"]
+    documents = [" ".join(generator.choice(words, 12)) for _ in range(600)]
+    y = np.array([text.count("good") + generator.normal() > 2 for text in documents])
+    model = make_pipeline(CountVectorizer(), LogisticRegression()).fit(documents[:300], y[:300])
+    estimate = cs.estimate_score(model, documents[:300], y[:300], X_target=documents[300:])
+    assert estimate.value == pytest.approx(model.score(documents[300:], y[300:]), abs=0.07)
+    counts = sparse.coo_array(model[0].transform(documents))
+    X, X_target = counts.tocsr()[:300].tocoo(), counts.tocsr()[300:].tocsc()
+    assert cs.estimate_score(model[1], X, y[:300], X_target=X_target) == estimate
+
+
+def test_a_diagnosis_is_reused_and_the_global_seed_is_not():
+    (X, y), X_target = draw(200, 0), draw(200, 0.5)[0]
+    forest, state = RandomForestClassifier(5), np.random.get_state()[1].copy()  # noqa: NPY002
+    first = cs.estimate_score(forest, X, y, X_target=X_target)
+    found = cs.diagnose(X, X_target=X_target)
+    assert cs.estimate_score(forest, X, y, X_target=X_target, diagnosis=found) == first
+    np.testing.assert_array_equal(np.random.get_state()[1], state)  # noqa: NPY002
+    with pytest.raises(ValueError, match="other rows"):
+        cs.estimate_score(forest, X, y, X_target=X_target[:50], diagnosis=found)
+
+
+def test_groups_a_rare_class_and_a_learner_that_takes_the_target():
+    X, y = draw(200, 0)
+    y[0] = 2
+    options = {"cv": GroupKFold(4), "groups": np.arange(200) // 5, "scoring": "balanced_accuracy"}
+    estimate = cs.estimate_score(cs.TwoStageClassifier(), X, y, X_target=X + 0.3, **options)
+    assert 0.4 < estimate.value < 0.7 and estimate.low < estimate.high
+
+
+def test_labels_that_never_vary():
+    X = draw(50, 0)[0]
+    estimate = cs.estimate_score(LinearRegression(), X, np.ones(50), X_target=X, scoring="mae")
+    assert estimate.high == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"scoring": "precision"}, "not supported.*roc_auc"),
+        ({"scoring": make_scorer(lambda y, predicted: 0)}, "not supported"),
+        ({"scoring": "r2"}, "regressor"),
+        ({"scoring": "neg_log_loss"}, "predict_proba"),
+        ({"confidence": 90}, "confidence"),
+        ({"cv": TimeSeriesSplit()}, "exactly once"),
+        ({"cv": 1}, "two folds"),
+        ({"cv": "prefit"}, "not fitted"),
+        ({"X_target": None}, "X_target is required"),
+    ],
+)
+def test_bad_requests_are_named(options, cause):
+    X, y = draw(50, 0)
+    with pytest.raises(ValueError, match=cause):
+        cs.estimate_score(RidgeClassifier(), X, y, **{"X_target": X} | options)
