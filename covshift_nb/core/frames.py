@@ -102,6 +102,7 @@ class Column:
     n_common: int = 0  # how many of them get a column of their own
     fill: float = 0.0
     has_gaps: bool = False
+    single: bool = False  # one table holds 0.1 as 0.10000000149, so both are read that way
 
     def read(self, values: pd.Series) -> Floats:
         """One number per row: the value, the day or the level's position. Gaps are NaN."""
@@ -123,7 +124,8 @@ class Column:
             )
         if parsed.dtype.kind == "m":
             parsed = parsed.dt.total_seconds() / 86400
-        numbers = parsed.to_numpy(dtype=np.float64, na_value=np.nan)
+        precision = np.float32 if self.single else np.float64
+        numbers = parsed.to_numpy(dtype=precision, na_value=np.nan).astype(np.float64, copy=False)
         if np.isinf(numbers).any():
             raise ValueError(f"Column {self.name!r} contains infinity: replace it, or use NaN.")
         return numbers
@@ -190,6 +192,7 @@ def describe_column(samples: list[pd.Series], max_levels: int, drop_ids: bool) -
         # Words are gaps only among numbers: a target with nothing but words is a mistake.
         words = [_words(s) for s in samples if column_kind(s) == "number"]
         column.gap_words = [word for sample in words for word in sample]
+        column.single = len({str(s.dtype).lower() == "float32" for s in samples}) > 1
     numbers = [column.read(sample) for sample in samples]
     if drop_ids and is_identifier(column, numbers):
         return Column(column.name, "id")
