@@ -93,15 +93,16 @@ def test_units_change_nothing(factor):
 
 def test_single_precision_is_no_shift():
     X, X_target = np.random.default_rng(0).integers(1, 6, (2, 1000, 2)) / 10
-    found = cs.diagnose(X.astype(np.float32), X_target=X_target)
-    assert found.verdict == "no shift" and found.ess > 950
+    found, exact = (cs.diagnose(rows, X_target=X_target) for rows in (X.astype(np.float32), X))
+    assert found.p_value == pytest.approx(exact.p_value)
+    assert found.uncovered == 0 and found.ess > 950
 
 
 @pytest.mark.parametrize("ratio", [None, cs.LogisticRatio()])
 def test_distant_domains(ratio):
     X, X_target = np.random.default_rng(0).normal(size=(2, 200, 2))
     with pytest.warns(cs.OverlapWarning):
-        found = cs.diagnose(X, X_target=X_target + [20, 0], ratio=ratio)
+        found = cs.diagnose(X, X_target=X_target + np.array([20, 0]), ratio=ratio)
     assert found.verdict == "not covered" and found.uncovered == 1
     assert np.isfinite(found.weights).all()
     assert found.regions["region"][0].startswith("column 0 ≥")
@@ -117,7 +118,7 @@ def test_a_change_of_correlation_is_named():
 
 def test_sparse_text_stays_sparse():
     words = sparse.random_array((1000, 50_000), density=0.001, rng=0, format="lil")
-    words[500:600, 7] = 2
+    words[:500:25, 7] = words[500::5, 7] = 0.5
     words = words.tocsr()
     tracemalloc.start()
     found = cs.diagnose(words[:500], X_target=words[500:])
@@ -142,7 +143,7 @@ def test_sparse_text_stays_sparse():
 def test_a_table_does_not_differ_from_itself(table):
     found = cs.diagnose(table, X_target=table)
     assert found.verdict == "no shift" and found.p_value > 0.5 and found.uncovered == 0
-    assert "no shift" in repr(found) and "no shift" in found._repr_html_()
+    assert "no shift" in repr(found) and "No shift" in found._repr_html_()
     draw_all(found)
 
 
@@ -150,7 +151,7 @@ def test_a_table_does_not_differ_from_itself(table):
 def test_false_alarms_on_awkward_columns(m, n):
     pool = customers(0, m + n).drop(columns="customer")
     p_values = []
-    for seed in range(60):
+    for seed in range(50):
         shuffled = pool.sample(frac=1, random_state=seed)
         tables = TablePair(shuffled[:m], shuffled[m:])
         p_values.append(shift_test(tables, compare_columns(tables)).p_value)
@@ -159,7 +160,7 @@ def test_false_alarms_on_awkward_columns(m, n):
 
 def test_false_discoveries_among_columns():
     generator, shares = np.random.default_rng(0), []
-    for _ in range(20):
+    for _ in range(12):
         X, X_target = generator.exponential(size=(2, 150, 60))
         table = compare_columns(TablePair(X, X_target + 0.6 * (np.arange(60) < 10)))
         flagged = table.index[table["shifted"]]

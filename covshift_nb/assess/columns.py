@@ -148,20 +148,7 @@ def mean_difference(column: ColumnCounts, weights: Floats | None = None) -> floa
     variance += (values - means[1]) ** 2 @ target / target.sum()
     return float((means[1] - means[2]) / np.sqrt(variance / 2)) if variance else np.nan
 
-# %% ../../nbs/assess/01_columns.ipynb #808faa3b
-def _pool(train: Floats, target: Floats) -> Floats:
-    """Both samples as one, in single precision if one of them has been rounded to it."""
-    pooled = np.concatenate([train, target])
-    with np.errstate(over="ignore"):
-        rounded = pooled.astype(np.float32).astype(np.float64)
-    lost = np.abs(rounded - pooled) > 0
-    for side in (slice(len(train)), slice(len(train), None)):
-        # Whole numbers and halves fit by nature; rounding leaves long binary fractions.
-        if not lost[side].any() and (pooled[side] * 16 % 1 > 0).any():
-            return np.where(np.isinf(rounded), pooled, rounded)
-    return pooled
-
-
+# %% ../../nbs/assess/01_columns.ipynb #67427b95
 class TablePair:
     """The training and target tables, lined up and counted column by column."""
 
@@ -180,14 +167,17 @@ class TablePair:
         self.matrix: Any = None  # the pooled rows, if they are sparse
         self.counted: dict[int, ColumnCounts] = {}
         if sparse.issparse(X):
-            self.matrix = sparse.csc_array(sparse.vstack([train, target]), dtype=np.float64)
+            # In the lower of the two precisions, lest rounding pass for a shift.
+            precision = min(train.dtype, target.dtype)
+            pooled = sparse.vstack([train, target], dtype=precision)
+            self.matrix = sparse.csc_array(pooled, dtype=np.float64)
             self.matrix.sum_duplicates()
             self.matrix.eliminate_zeros()
             mostly_filled = np.diff(self.matrix.indptr) > (self.m + self.n) / 2
             for position in np.flatnonzero(mostly_filled).tolist():
                 self.counted[position] = self.column(position)
         for position, column in enumerate(encoder.columns_):
-            pooled = _pool(train[:, position], target[:, position])
+            pooled = np.concatenate([train[:, position], target[:, position]])
             counts = count_column(column.name, column.kind, pooled, self.m, column.levels)
             self.counted[position] = counts
 
@@ -196,8 +186,7 @@ class TablePair:
         if position in self.counted:
             return self.counted[position]
         numbers = self.matrix[:, [position]].toarray().ravel()
-        pooled = _pool(numbers[: self.m], numbers[self.m :])
-        return count_column(self.names[position], "number", pooled, self.m)
+        return count_column(self.names[position], "number", numbers, self.m)
 
 # %% ../../nbs/assess/01_columns.ipynb #b1421926
 def _typical(column: ColumnCounts, counts: NDArray[Any]) -> Any:

@@ -16,17 +16,17 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils._param_validation import HasMethods, Interval
 from sklearn.utils.validation import _num_samples
 
 from .columns import TablePair
 from .coverage import coverage_cut, find_uncovered
 from .diagnosis import fit_raw_ratio, predict_weights, warn_uncovered
-from .estimate import as_numbers, class_positions, class_scores
+from .estimate import as_numbers, class_scores, split_rows
 from ..core.inputs import Floats, Seed, Table
 from ..core.pipeline import fit_weighted, take_rows
-from ..learners.wrapping import Rows, Task, Wrapper, make_folds
+from ..learners.wrapping import Rows, Task, Wrapper
 
 # %% ../../nbs/assess/09_conformal.ipynb #48ce8438
 def weighted_thresholds(
@@ -39,10 +39,16 @@ def weighted_thresholds(
     needed = confidence * (reached[-1] + query_weights) * (1 - 1e-12)
     return np.append(scores[order], np.inf)[np.searchsorted(reached, needed)]
 
-# %% ../../nbs/assess/09_conformal.ipynb #577e0050
+# %% ../../nbs/assess/09_conformal.ipynb #2d002ccf
+def _subset(task: Task, rows: Rows) -> Task:
+    """The task with some of its training rows."""
+    per_row = ("X", "y", "sample_weight", "codes")
+    return replace(task, **{name: take_rows(getattr(task, name), rows) for name in per_row})
+
+
 def _split(task: Task, calibration_size: float) -> tuple[Rows, Rows]:
     """Rows to fit on and rows to calibrate on, with copies together and classes spread evenly."""
-    tenths = [held for _, held in make_folds(task, 10, None, task.counts)]
+    tenths = [held for _, held in split_rows(task, 10)[0]]
     if len(tenths) < 2:
         raise ValueError("Fitting and calibrating take at least 2 distinct rows; X has 1 sample.")
     count = np.clip(round(calibration_size * len(tenths)), 1, len(tenths) - 1)
@@ -51,7 +57,16 @@ def _split(task: Task, calibration_size: float) -> tuple[Rows, Rows]:
         np.sort(np.concatenate([tenths[k] for k in np.flatnonzero(part)]))
         for part in (~chosen, chosen)
     )
+    if task.codes is not None:  # the model must meet every class, or its sets would lack one
+        unmet = ~np.isin(task.codes[calibrate], task.codes[fit])
+        fit, calibrate = np.union1d(fit, calibrate[unmet]), calibrate[~unmet]
     return fit, calibrate
+
+# %% ../../nbs/assess/09_conformal.ipynb #6b373ead
+def _largest_finite_weight(train: Floats, target: Floats) -> float:
+    logarithms = [np.log(np.maximum(weights, 1e-300)) for weights in (train, target)]
+    cut = float(np.exp(coverage_cut(logarithms[0], logarithms[1], 0.0025)))
+    return cut if np.mean(target > cut) * len(train) >= 50 else np.inf
 
 # %% ../../nbs/assess/09_conformal.ipynb #f4d742d4
 class _Conformal(Wrapper):
@@ -88,27 +103,40 @@ class _Conformal(Wrapper):
     def fit(self, X: Table, y: Any, X_target: Table = None, sample_weight: Any = None) -> Self:
         """Fit the estimator and the ratio on one part of the rows, and calibrate on the other."""
         task = self._start(X, y, X_target, sample_weight)
+        kind, suits = get_tags(self).estimator_type, get_tags(self.estimator).estimator_type
+        if suits not in (kind, None):
+            raise ValueError(f"{type(self).__name__} needs a {kind}, not a {suits}.")
+        if kind == "regressor":
+            task = replace(task, y=as_numbers(task.y, "y"))
+        task = _subset(task, np.flatnonzero(task.counts))
         fit, calibrate = _split(task, self.calibration_size)
-        rows, labels, counts = (take_rows(t, fit) for t in (task.X, task.y, task.sample_weight))
+        part = _subset(task, fit)
         self.estimator_ = self.estimator
         if not self.prefit:
             self.estimator_ = fit_weighted(
-                task.estimator, rows, labels, counts, task.seed, X_target=task.X_target
+                task.estimator,
+                part.X,
+                part.y,
+                part.sample_weight,
+                task.seed,
+                X_target=task.X_target,
             )
         self.ratio_, self._cut = None, np.inf
         if task.X_target is not None:
-            self._fit_ratio(task, replace(task, X=rows, y=labels, sample_weight=counts))
+            self._fit_ratio(task, part)
         elif self.prefit:
             calibrate = np.union1d(fit, calibrate)
         self.scores_ = self._calibration_scores(task, calibrate)
-        self.weights_ = task.counts[calibrate] * self._weigh(take_rows(task.X, calibrate))
+        # Scaled so that a query counts as much as an average row.
+        counts = task.counts[calibrate] / task.counts.mean()
+        self.weights_ = counts * self._weigh(take_rows(task.X, calibrate))
         return self
 
     def _fit_ratio(self, task: Task, part: Task) -> None:
         self._reads_documents = task.tables[0] is not task.X
         part = replace(part, X=self._as_table(part.X), X_target=self._as_table(task.X_target))
         self.ratio_ = fit_raw_ratio(part, self.ratio)[0]
-        self._cut = coverage_cut(self._weigh(task.X), self._weigh(task.X_target), 0.0025)
+        self._cut = _largest_finite_weight(self._weigh(task.X), self._weigh(task.X_target))
         if min(rows.shape[0] for rows in task.features) > 1:
             uncovered = find_uncovered(TablePair(*task.tables), random_state=task.seed)
             warn_uncovered(float(uncovered.mean()), "Nothing can be promised for their labels.")
@@ -158,7 +186,7 @@ class ConformalRegressor(RegressorMixin, _Conformal):
 
     def _calibration_scores(self, task: Task, rows: Rows) -> Floats:
         predicted = as_numbers(self.estimator_.predict(take_rows(task.X, rows)), "predictions")
-        return np.abs(as_numbers(task.y, "y")[rows] - predicted)
+        return np.abs(task.y[rows] - predicted)
 
     def predict_interval(self, X: Table) -> Floats:
         """The lower and upper end for each row, of shape (n_rows, 2); infinite where need be."""
@@ -178,15 +206,15 @@ class ConformalClassifier(ClassifierMixin, _Conformal):
     """
 
     def _calibration_scores(self, task: Task, rows: Rows) -> Floats:
-        self._classes = np.union1d(np.asarray(task.classes), self.estimator_.classes_)
-        scores = class_scores(self.estimator_, take_rows(task.X, rows), self._classes)
-        labels = class_positions(self._classes, np.ravel(task.y)[rows])
-        return 1 - scores[np.arange(len(rows)), labels]
+        scores = class_scores(self.estimator_, take_rows(task.X, rows), self.classes_)
+        true = np.ravel(task.y)[rows, None] == self.classes_
+        # A label that a prefit model does not know can be in no set.
+        return 1 - np.max(scores, axis=1, where=true, initial=-np.inf)
 
     def predict_set(self, X: Table) -> NDArray[np.bool_]:
         """Whether each of `classes_` is in each row's set, of shape (n_rows, n_classes).
 
         A set is empty when even the likeliest class is too doubtful to be needed.
         """
-        scores = class_scores(self._fitted(), self._line_up(X), self._classes)
+        scores = class_scores(self._fitted(), self._line_up(X), self.classes_)
         return 1 - scores <= self._thresholds(X)[:, None]

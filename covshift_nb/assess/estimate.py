@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['class_positions', 'class_scores', 'as_numbers', 'ScoreEstimate', 'estimate_scores', 'estimate_score']
+__all__ = ['split_rows', 'class_positions', 'class_scores', 'as_numbers', 'ScoreEstimate', 'estimate_scores', 'estimate_score']
 
 # %% ../../nbs/assess/08_estimate.ipynb #c1d5faad
 from collections.abc import Sequence
@@ -19,6 +19,7 @@ from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import check_is_fitted
 
 from .columns import TablePair
 from .coverage import find_uncovered
@@ -42,23 +43,29 @@ def _holds_copies(task: Task, equal: Folds) -> bool:
     return not equal.discrete or bool(np.median(sizes[group]) < 10 and disagree <= repeats / 50)
 
 
+def split_rows(task: Task, cv: Any, groups: Any = None) -> tuple[list[tuple[Rows, Rows]], Any]:
+    """Splits that keep copies together, and each pooled row's group of copies, if they are."""
+    equal = assign_folds(task.features)
+    if not _holds_copies(task, equal):
+        return make_folds(task, cv, groups, task.counts), None
+    # Seen without the target, rows that it repeats are no longer taken for coincidences.
+    judged = replace(task, X_target=None) if equal.discrete else task
+    return make_folds(judged, cv, groups, task.counts), equal.groups
+
+
 def _pooled_folds(task: Task, cv: Any, groups: Any) -> tuple[list[tuple[Rows, Rows]], Rows]:
     """The splits of the training rows, and the fold of each training and then target row."""
-    m, equal = len(task.counts), assign_folds(task.features)
-    copies = _holds_copies(task, equal)
-    # Seen without the target, rows that it repeats are no longer taken for coincidences.
-    judged = replace(task, X_target=None) if copies and equal.discrete else task
-    splits = make_folds(judged, cv, groups, task.counts)
+    (splits, copies), (m, n) = split_rows(task, cv, groups), (f.shape[0] for f in task.features)
     held = np.concatenate([np.empty(0, int), *(test for _, test in splits)])
     if len(splits) < 2 or len(held) != m or len(np.unique(held)) != m:
         raise ValueError("cv must hold out every training row exactly once, in two folds or more.")
-    fold = make_generator(task.seed).permutation(len(equal.groups)) % len(splits)
+    fold = make_generator(task.seed).permutation(m + n) % len(splits)
     for number, (_, test) in enumerate(splits):
         fold[test] = number
-    if copies:
+    if copies is not None:
         twin_fold = np.full(len(fold), -1)
-        twin_fold[equal.groups[:m]] = fold[:m]
-        fold[m:] = np.where((twin := twin_fold[equal.groups[m:]]) < 0, fold[m:], twin)
+        twin_fold[copies[:m]] = fold[:m]
+        fold[m:] = np.where((twin := twin_fold[copies[m:]]) < 0, fold[m:], twin)
     return splits, fold
 
 # %% ../../nbs/assess/08_estimate.ipynb #8dd97526
@@ -89,7 +96,8 @@ def class_scores(model: Any, X: Table, classes: Any) -> Floats:
 
 def as_numbers(values: Any, name: str) -> Floats:
     """Labels or predictions of a regression, as one finite number per row."""
-    return column_or_1d(check_array(values, ensure_2d=False, dtype=np.float64, input_name=name))
+    numbers = check_array(values, ensure_2d=False, dtype=np.float64, input_name=name)
+    return column_or_1d(numbers, warn=name == "y")
 
 
 def _outputs(model: Any, X: Table, classes: Any) -> Floats:
@@ -146,6 +154,8 @@ def _check_request(estimator: BaseEstimator, name: str, prefit: bool) -> Metric:
     needed = methods.get(metric.needs, ["predict"])
     if not any(hasattr(estimator, method) for method in needed):
         raise ValueError(f"scoring={name!r} needs {' or '.join(needed)}, which {model} lacks.")
+    if prefit:
+        check_is_fitted(estimator)
     parts = [estimator, *estimator.get_params().values()]
     if not prefit and any(isinstance(p, FrozenEstimator) and hasattr(p, "predict") for p in parts):
         raise ValueError(
