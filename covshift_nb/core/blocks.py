@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Transform', 'BLOCK_ENTRIES', 'BLOCK_ROWS', 'Result', 'THREADED_ENTRIES', 'Features', 'Block', 'split_rows',
-           'own_threads', 'RowBlocks', 'Moments', 'column_moments']
+__all__ = ['Transform', 'BLOCK_ENTRIES', 'BLOCK_ROWS', 'Result', 'PerRow', 'THREADED_ENTRIES', 'Features', 'Block', 'split_rows',
+           'own_threads', 'RowBlocks', 'name_non_finite', 'Moments', 'column_moments']
 
 # %% ../../nbs/core/03_blocks.ipynb #eecb579d
 import math
@@ -143,13 +143,19 @@ def own_threads() -> Iterator[int]:
 
 # %% ../../nbs/core/03_blocks.ipynb #c70bc37a
 Result = TypeVar("Result")
+# For each sample, None or an array whose last axis runs over its rows.
+PerRow: TypeAlias = Sequence[Any] | dict[int, Any]
 THREADED_ENTRIES = 400_000  # below this, waking a thread takes longer than the work
 
 
 class RowBlocks:
     """One or more samples with the same columns, cut into blocks of rows."""
 
-    def __init__(self, samples: Sequence[Matrix], transform: Transform | None = None) -> None:
+    is_local = True
+
+    def __init__(
+        self, samples: Sequence[Matrix], transform: Transform | None = None, first_sample: int = 0
+    ) -> None:
         self.samples, self.transform = list(samples), transform
         first = samples[0] if transform is None else transform(samples[0][:1])
         self.n_columns: int = first.shape[1]
@@ -157,7 +163,7 @@ class RowBlocks:
         self.sizes: list[int] = [rows.shape[0] for rows in samples]
         self.blocks: list[Block] = []
         self.entries = 0
-        for index, (rows, size) in enumerate(zip(samples, self.sizes, strict=True)):
+        for index, (rows, size) in enumerate(zip(samples, self.sizes, strict=True), first_sample):
             entries = rows.nnz if self.is_sparse else size * self.n_columns
             spans = split_rows(size, entries, 4 * self.n_columns)
             self.blocks += [Block(index, span, rows, transform) for span in spans]
@@ -186,9 +192,22 @@ class RowBlocks:
         lanes = self._in_lanes(lambda lane: [function(block) for block in lane])
         return [lanes[index % len(lanes)][index // len(lanes)] for index in range(len(self.blocks))]
 
-    def sum(self, function: Callable[[Block], Floats]) -> Floats:
-        """The sum over blocks of the function's result, which must be a new array."""
-        return _add_up(iter(self._in_lanes(lambda lane: _add_up(map(function, lane)))))
+    def sum(self, function: Callable[..., Floats], *per_row: PerRow) -> Floats:
+        """The sum over blocks of the function's result, which must be a new array.
+
+        The function takes a block, and that block's part of each of `per_row`.
+        """
+
+        def apply(block: Block) -> Floats:
+            wholes = [values[block.sample] for values in per_row]
+            return function(block, *(w if w is None else w[..., block.span] for w in wholes))
+
+        return _add_up(iter(self._in_lanes(lambda lane: _add_up(map(apply, lane)))))
+
+    def thinned(self, strides: Sequence[int]) -> RowBlocks:
+        """Evenly spaced rows, with one stride for each sample."""
+        samples = [rows[::step] for rows, step in zip(self.samples, strides, strict=True)]
+        return RowBlocks(samples, self.transform)
 
     def scores(self, parameters: Floats) -> Floats:
         """The scores of all rows, one sample after another, of shape (scores, rows)."""
@@ -206,14 +225,19 @@ class RowBlocks:
 
     def check_finite(self) -> None:
         """Raise an error that names the sample with a NaN or an infinity, if there is one."""
-        for name, rows in zip(("X", "X_target"), self.samples, strict=False):
-            assert_all_finite(rows, input_name=name)
+        name_non_finite(self.samples)
 
     def refuse_non_finite(self, result: Floats) -> None:
         """Raise an error that gives the cause, unless a sum over the rows is finite."""
         if not np.isfinite(result).all():
             self.check_finite()
             raise ValueError("The input holds values too large to square: rescale its columns.")
+
+
+def name_non_finite(samples: Sequence[Matrix]) -> None:
+    """Refuse NaN and infinity in the training rows, and in the target's if they follow."""
+    for name, rows in zip(("X", "X_target"), samples, strict=False):
+        assert_all_finite(rows, input_name=name)
 
 
 def _add_up(arrays: Iterator[Floats]) -> Floats:
@@ -233,11 +257,10 @@ class Moments(NamedTuple):
 def column_moments(blocks: RowBlocks, weights: Sequence[Floats | None] | None = None) -> Moments:
     """The moments over all samples together, given each sample's row weights or `None`."""
 
-    def sums(block: Block) -> Floats:
+    def sums(block: Block, given: Floats | None) -> Floats:
         features = block.features()
         rows = features.matrix
-        given = None if weights is None else weights[block.sample]
-        counts = np.ones(rows.shape[0]) if given is None else given[block.span]
+        counts = np.ones(rows.shape[0]) if given is None else given
         if sparse.issparse(rows):
             # Not `rows.power`, which would sort the caller's arrays in place.
             squared = sparse.csc_array((rows.data**2, rows.indices, rows.indptr), rows.shape[::-1])
@@ -246,7 +269,7 @@ def column_moments(blocks: RowBlocks, weights: Sequence[Floats | None] | None = 
             squares = np.einsum("ij,ij->j", rows, rows if given is None else rows * counts[:, None])
         return np.concatenate([features.accumulate(counts[None])[0], squares])
 
-    totals = blocks.sum(sums)
+    totals = blocks.sum(sums, weights or [None] * len(blocks.sizes))
     blocks.refuse_non_finite(totals)
     mean, count, mean_square = np.split(totals, [blocks.n_columns, blocks.n_columns + 1])
     mean, mean_square = mean / count, mean_square / count

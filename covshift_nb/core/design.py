@@ -20,6 +20,7 @@ import numpy as np
 from scipy import sparse
 
 from .blocks import Features, RowBlocks, Transform, column_moments, own_threads
+from .cluster import row_blocks
 from .inputs import Floats, Matrix, Seed, make_generator
 from covshift_nb.core.kernels import (
     Kernel,
@@ -31,6 +32,7 @@ from covshift_nb.core.kernels import (
     rbf,
     stack_rows,
 )
+from .lazy import gather, is_lazy
 from .objective import Objective, Term
 from .solver import MAX_ITERATIONS, TOLERANCE, Solution, minimize
 
@@ -44,9 +46,9 @@ class Scorer:
 
     def __call__(self, rows: Matrix) -> Floats:
         """The rows' scores, of shape (scores, rows)."""
-        if self.similarities is None:
+        if self.similarities is None and not is_lazy(rows):
             return Features(rows).score(self.parameters)
-        return RowBlocks([rows], self.similarities).scores(self.parameters)
+        return row_blocks([rows], self.similarities).scores(self.parameters)
 
     @property
     def coefficients(self) -> Floats:
@@ -72,7 +74,7 @@ class Design:
 
     def first_sample(self) -> Design:
         """The same columns and ridge, with the training rows alone."""
-        return replace(self, blocks=RowBlocks(self.blocks.samples[:1], self.blocks.transform))
+        return replace(self, blocks=row_blocks(self.blocks.samples[:1], self.blocks.transform))
 
 # %% ../../nbs/core/08_design.ipynb #a41783c9
 def check_positive(name: str, value: Any, kind: type = Real) -> None:
@@ -155,7 +157,7 @@ def recentre(samples: Sequence[Matrix]) -> tuple[list[Matrix], Floats | None]:
     first = samples[0]
     if sparse.issparse(first):
         return list(samples), None
-    some = first[:: max(len(first) // 16, 1)]
+    (some,) = gather(first[:: max(len(first) // 16, 1)])
     with np.errstate(invalid="ignore", over="ignore"):
         far = np.abs(some[0]) > 30 * np.ptp(some, axis=0)
     if not far.any():
@@ -189,7 +191,7 @@ def _direct_design(
     samples, origin = recentre(samples)
     if sparse.issparse(samples[0]):
         samples, kept = _drop_empty_columns(samples)
-    blocks = RowBlocks(samples)
+    blocks = row_blocks(samples)
     variance = (
         column_moments(blocks, weights).variance if standardize else np.ones(blocks.n_columns)
     )
@@ -215,7 +217,7 @@ def fit_scaling(
 ) -> tuple[Scaling, Floats]:
     """The scaling of the pooled samples, and the columns' variances after it."""
     moved, origin = recentre(samples)
-    mean, variance = column_moments(RowBlocks(moved), weights)
+    mean, variance = column_moments(row_blocks(moved), weights)
     scale = np.sqrt(np.where(variance > 0, variance, 1.0)) if standardize else np.ones_like(mean)
     mean = mean if origin is None else mean + origin
     return Scaling(mean if standardize or centre else 0.0, scale), variance / scale**2
@@ -237,15 +239,15 @@ def _kernel_design(
     edges = np.cumsum([rows.shape[0] for rows in samples])
     count = _count_landmarks(edges[-1], basis.n_components)
     kernel = basis.kernel_function(gamma)
-    if count == edges[-1]:
+    if count == edges[-1] and not any(map(is_lazy, samples)):
         feature_map, features = fit_feature_map(kernel, scaling, stack_rows(samples))
         blocks = RowBlocks(np.split(features, edges[:-1]))
     else:
         drawn = draw_rows(samples, count, make_generator(basis.random_state))
         with own_threads():
             feature_map = fit_feature_map(kernel, scaling, drawn)[0]
-        blocks = RowBlocks(samples, feature_map)
-        if edges[-1] * blocks.n_columns <= STORED_FEATURES:
+        blocks = row_blocks(samples, feature_map)
+        if blocks.is_local and edges[-1] * blocks.n_columns <= STORED_FEATURES:
             blocks = blocks.stored()
 
     def scorer(parameters: Floats) -> Scorer:

@@ -111,7 +111,7 @@ class FactoredDirections:
             self.objective.blocks.refuse_non_finite(self.hessian)
             self.factor = self._factor(self.hessian)
         self.exact = whole and not self.single_precision
-        self.age, self.level = 0, self.objective.total_curvature(point)
+        self.age, self.level = 0, point.total_curvature
         self.pairs.clear()
 
     def _is_outdated(self, point: Point, slow: bool) -> bool:
@@ -121,7 +121,7 @@ class FactoredDirections:
         self.age += 1
         if self.level is None:
             return slow and self.age > self.price / 3
-        change = np.abs(self.objective.total_curvature(point) - self.level)
+        change = np.abs(point.total_curvature - self.level)
         if (change > 0.1 * self.level).any():
             return self.age > self.price / 4
         return slow and self.age > self.price
@@ -198,7 +198,7 @@ class ConjugateDirections:
 
     def exact_direction(self, point: Point) -> Floats:
         """The direction from the Hessian of all rows."""
-        curvature = np.maximum(self.objective.total_curvature(point), 1e-12)
+        curvature = np.maximum(point.total_curvature, 1e-12)
         inverse = 1 / (self.objective.ridge + np.outer(curvature, np.append(self.variance, 1.0)))
         direction, residual = np.zeros_like(inverse), -point.gradient
         search = self._precondition(residual, inverse)

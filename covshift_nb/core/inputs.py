@@ -6,14 +6,15 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Table', 'Matrix', 'Floats', 'Seed', 'PIPELINE_ADVICE', 'Target', 'unwrap_target', 'align_target', 'select_columns',
-           'as_matrix', 'match_columns', 'check_rows', 'check_target', 'check_sample_weight', 'encode_labels',
-           'make_generator', 'NoTargetWarning', 'warn_caller', 'warn_no_target']
+__all__ = ['Table', 'Matrix', 'Floats', 'Seed', 'PIPELINE_ADVICE', 'MAX_LAZY_CLASSES', 'Target', 'unwrap_target', 'align_target',
+           'select_columns', 'as_matrix', 'match_columns', 'check_rows', 'check_target', 'check_sample_weight',
+           'encode_labels', 'encode_lazy_labels', 'make_generator', 'NoTargetWarning', 'warn_caller', 'warn_no_target']
 
 # %% ../../nbs/core/01_inputs.ipynb #12eff27d
 import inspect
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,6 +25,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
+
+from .lazy import gather, is_lazy, lazy_array, lazy_matrix, refuse_lazy
 
 # %% ../../nbs/core/01_inputs.ipynb #36bb96a0
 Table: TypeAlias = Any  # what a user passes: an array, a list of rows, a frame or a sparse matrix
@@ -101,8 +104,13 @@ def _is_text(values: pd.Series) -> bool:
     return False
 
 
-def as_matrix(X: Table, name: str = "X", *, finite: bool = True) -> Matrix:
+def as_matrix(X: Table, name: str = "X", *, finite: bool = True, lazy: bool = False) -> Matrix:
     """A table as a float array or a CSR matrix, copied only where it must be."""
+    if lazy and is_lazy(X):
+        matrix = lazy_matrix(X, name)
+        check = partial(as_matrix, name=name)
+        return matrix.map_blocks(check, meta=matrix._meta) if finite else matrix
+    refuse_lazy(X, name)
     _refuse_text(X, name)
     plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype == np.float64
     if not plain:  # check_array's fixed cost would be a tenth of a small fit
@@ -128,42 +136,51 @@ def match_columns(estimator: BaseEstimator, X: Table, *, reset: bool) -> Table:
         return X
     if not reset and hasattr(estimator, "feature_names_in_") and hasattr(X, "columns"):
         X = select_columns(X, list(estimator.feature_names_in_), "X")
+    if is_lazy(X) and hasattr(X, "columns"):
+        validate_data(estimator, X._meta, reset=reset, skip_check_array=True)  # its empty example
+        return X
     return validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
-def check_rows(estimator: BaseEstimator, X: Table, *, reset: bool, finite: bool = True) -> Matrix:
+def check_rows(estimator: BaseEstimator, X: Table, *, reset: bool, **options: bool) -> Matrix:
     """`X` as a matrix whose columns are those of the fit; `reset=True` in `fit` records them."""
+    X = unwrap_target(X)
     if hasattr(X, "columns"):
-        return as_matrix(match_columns(estimator, X, reset=reset), finite=finite)
-    return match_columns(estimator, as_matrix(unwrap_target(X), finite=finite), reset=reset)
+        return as_matrix(match_columns(estimator, X, reset=reset), "X", **options)
+    return match_columns(estimator, as_matrix(X, "X", **options), reset=reset)
 
 
-def check_target(X: Table, X_target: Table, n_columns: int, *, finite: bool = True) -> Matrix:
+def check_target(X: Table, X_target: Table, n_columns: int, **options: bool) -> Matrix:
     """The target as a matrix with the columns of `X`, which is the table as the user gave it."""
-    target = as_matrix(align_target(X, X_target), "X_target", finite=finite)
+    target = as_matrix(align_target(X, X_target), "X_target", **options)
     if target.shape[1] != n_columns:
         raise ValueError(
             f"X has {n_columns} columns but X_target has {target.shape[1]}. {PIPELINE_ADVICE}"
         )
     return target
 
-# %% ../../nbs/core/01_inputs.ipynb #a38d3da7
-def check_sample_weight(sample_weight: Any, n_rows: int) -> Floats | None:
+# %% ../../nbs/core/01_inputs.ipynb #e2a7ee61
+def check_sample_weight(sample_weight: Any, n_rows: int, *, lazy: bool = False) -> Floats | None:
     """One finite, non-negative weight per row, not all zero; `None` stays `None`."""
     if sample_weight is None:
         return None
-    weights = np.asarray(sample_weight, dtype=np.float64)
+    if lazy and is_lazy(sample_weight):
+        weights = lazy_array(sample_weight, "sample_weight").astype(np.float64)
+    else:
+        refuse_lazy(sample_weight, "sample_weight")
+        weights = np.asarray(sample_weight, dtype=np.float64)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
     if weights.shape != (n_rows,):
         raise ValueError(
             f"sample_weight has the wrong length or shape: {weights.shape} for {n_rows} rows."
         )
-    if not np.isfinite(weights).all():
+    least, most = gather(weights.min(), weights.max())
+    if not np.isfinite([least, most]).all():
         raise ValueError("sample_weight contains NaN or infinity.")
-    if (weights < 0).any():
+    if least < 0:
         raise ValueError("sample_weight contains a negative value.")
-    if not weights.any():
+    if most == 0:
         raise ValueError("sample_weight is all zeros: some weight must be non-zero.")
     return weights
 
@@ -174,6 +191,7 @@ def encode_labels(
     """The sorted classes of `y`, and each row's position among them."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    refuse_lazy(y, "y")
     y = column_or_1d(y, warn=True)
     if len(y) != n_rows:
         raise ValueError(f"X has {n_rows} rows but y has {len(y)} labels.")
@@ -186,6 +204,36 @@ def encode_labels(
     if np.count_nonzero(np.bincount(codes, sample_weight)) < 2:
         raise ValueError("y holds only one class (of positive weight); at least two are needed.")
     return classes, codes
+
+# %% ../../nbs/core/01_inputs.ipynb #3cef75fe
+MAX_LAZY_CLASSES = 1000
+
+
+def _label_totals(y: NDArray[Any], weights: Floats) -> pd.Series:
+    totals = pd.Series(weights).groupby(y, dropna=False, sort=False).sum()
+    if len(totals) > MAX_LAZY_CLASSES:
+        raise ValueError(f"y has over {MAX_LAZY_CLASSES} values: it looks continuous, not classes.")
+    return totals
+
+
+def encode_lazy_labels(y: Any, n_rows: int, sample_weight: Any = None) -> tuple[NDArray[Any], Any]:
+    """`encode_labels` for labels or weights that may be Dask collections."""
+    if y is None or not (is_lazy(y) or is_lazy(sample_weight)):
+        return encode_labels(y, n_rows, sample_weight)
+    from dask.delayed import delayed
+
+    y = lazy_array(y, "y")
+    if y.shape != (n_rows,):
+        raise ValueError(f"X has {n_rows} rows but y has shape {y.shape}.")
+    weights: Any = (
+        np.ones_like(y, dtype=float) if sample_weight is None else lazy_array(sample_weight)
+    )
+    chunks = zip(y.to_delayed(), weights.rechunk(y.chunks).to_delayed(), strict=True)
+    totals = pd.concat(gather(*(delayed(_label_totals)(*chunk) for chunk in chunks)))
+    # Twice over, or scikit-learn would warn that so many distinct labels look like a regression.
+    labels, sums = np.tile(totals.index.to_numpy(), 2), np.tile(totals.to_numpy(), 2)
+    classes = encode_labels(labels, len(labels), sums)[0]
+    return classes, y.map_blocks(partial(np.searchsorted, classes), meta=np.empty(0, np.intp))
 
 # %% ../../nbs/core/01_inputs.ipynb #af6b4567
 def make_generator(random_state: Seed) -> np.random.Generator:

@@ -21,6 +21,7 @@ from scipy.linalg import lapack, solve_triangular
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from .inputs import Floats, Matrix
+from .lazy import gather
 
 # %% ../../nbs/core/07_kernels.ipynb #f6587620
 Kernel: TypeAlias = Callable[[Matrix, Matrix], Floats]
@@ -135,4 +136,4 @@ def draw_rows(samples: Sequence[Matrix], count: int, generator: np.random.Genera
         share = min(rows.shape[0], count // (len(samples) - position))
         drawn.append(rows[np.sort(generator.choice(rows.shape[0], share, replace=False))])
         count -= share
-    return stack_rows(drawn)
+    return stack_rows(gather(*drawn))

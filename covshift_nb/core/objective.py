@@ -11,11 +11,12 @@ __all__ = ['Term', 'Point', 'Objective', 'derivative_error']
 # %% ../../nbs/core/04_objective.ipynb #c96f47e0
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .blocks import Block, RowBlocks
+from .blocks import Block, Features, RowBlocks
 from .inputs import Floats
 from .losses import Derivatives
 
@@ -34,14 +35,16 @@ class Term:
     scale: float = 1.0
     n_scores: int = 1
 
-    def __call__(self, scores: Floats, span: slice = slice(None)) -> Derivatives:
-        result = (
-            self.loss(scores) if self.labels is None else self.loss(scores, self.labels[:, span])
-        )
+    def __call__(self, scores: Floats) -> Derivatives:
+        result = self.loss(scores) if self.labels is None else self.loss(scores, self.labels)
         if self.weights is None and self.scale == 1:
             return result
-        factor = self.scale if self.weights is None else self.scale * self.weights[span]
+        factor = self.scale if self.weights is None else self.scale * self.weights
         return Derivatives(*(part * factor for part in result))
+
+    def with_rows(self, labels: Floats | None, weights: Floats | None) -> Term:
+        """The same loss for rows with other labels and weights."""
+        return Term(self.loss, labels, weights, self.scale, self.n_scores)
 
     def thinned(self, stride: int) -> Term:
         """The term for every `stride`-th row, scaled to stand for all of them."""
@@ -64,14 +67,54 @@ def _times_curvature(curvature: Floats, changes: Floats) -> Floats:
 
 # %% ../../nbs/core/04_objective.ipynb #89a32039
 class Point(NamedTuple):
-    """The objective at some parameters, with each block's second derivatives."""
+    """The objective at some parameters, with each score's second derivative summed over the rows.
+
+    `curvature` keeps the rows' own second derivatives, for those blocks that are in memory.
+    """
 
     parameters: Floats
     value: float
     gradient: Floats
+    total_curvature: Floats
     curvature: dict[Block, Floats]
 
 
+def _block_gradient(
+    parameters: Floats, kept: dict[Block, Floats] | None, block: Block, term: Term
+) -> Floats:
+    """A block's gradient, with two more columns for its total curvature and its value."""
+    features, used = block.features(), term.n_scores
+    value, slope, curvature = term(features.score(parameters[:used]))
+    if kept is not None:
+        kept[block] = curvature
+    total = np.zeros((len(parameters), parameters.shape[1] + 2))
+    total[:used, :-2] = features.accumulate(slope)
+    total[:used, -2], total[0, -1] = curvature[:used].sum(axis=1), value.sum()
+    return total
+
+
+def _curvature(point: Point, block: Block, features: Features, term: Term) -> Floats:
+    if block in point.curvature:
+        return point.curvature[block]
+    return term(features.score(point.parameters[: term.n_scores])).curvature
+
+
+def _block_product(point: Point, direction: Floats, block: Block, term: Term) -> Floats:
+    features, unused = block.features(), len(direction) - term.n_scores
+    changes = features.score(direction[: term.n_scores])
+    total = features.accumulate(_times_curvature(_curvature(point, block, features, term), changes))
+    return np.vstack([total, np.zeros((unused, total.shape[1]))]) if unused else total
+
+
+def _block_hessian(point: Point, precision: type, block: Block, term: Term) -> Floats:
+    features, used = block.features(), term.n_scores
+    total = np.zeros(point.parameters.shape * 2)
+    for index, curvature in enumerate(_curvature(point, block, features, term)):
+        first, second = (index, index) if index < used else (0, index - used + 1)
+        total[first, :, second] = total[second, :, first] = features.gram(curvature, precision)
+    return total
+
+# %% ../../nbs/core/04_objective.ipynb #b91dd80d
 @dataclass(frozen=True)
 class Objective:
     """The sum of one `Term` per sample, plus a ridge of shape (scores, columns + 1)."""
@@ -80,67 +123,40 @@ class Objective:
     terms: Sequence[Term]
     ridge: Floats
 
+    def _sum(self, function: Callable[[Block, Term], Floats]) -> Floats:
+        # The function may be sent to another machine, so it holds no labels and no weights.
+        bare = [term.with_rows(None, None) for term in self.terms]
+        return self.blocks.sum(
+            lambda block, *values: function(block, bare[block.sample].with_rows(*values)),
+            [term.labels for term in self.terms],
+            [term.weights for term in self.terms],
+        )
+
     def evaluate(self, parameters: Floats) -> Point:
         """The value and gradient, in one pass over the rows."""
-        curvature = {}
-
-        def gradient_and_value(block: Block) -> Floats:
-            term, features = self.terms[block.sample], block.features()
-            value, slope, curvature[block] = term(
-                features.score(parameters[: term.n_scores]), block.span
-            )
-            total = np.zeros(parameters.size + 1)
-            total[: term.n_scores * parameters.shape[1]] = features.accumulate(slope).ravel()
-            total[-1] = value.sum()
-            return total
-
-        total, pull = self.blocks.sum(gradient_and_value), self.ridge * parameters
-        value = float(total[-1] + np.vdot(pull, parameters) / 2)
-        return Point(parameters, value, total[:-1].reshape(pull.shape) + pull, curvature)
+        kept: dict[Block, Floats] = {}
+        total = self._sum(
+            partial(_block_gradient, parameters, kept if self.blocks.is_local else None)
+        )
+        pull = self.ridge * parameters
+        value = float(total[0, -1] + np.vdot(pull, parameters) / 2)
+        return Point(parameters, value, total[:, :-2] + pull, total[:, -2], kept)
 
     def hessian_product(self, point: Point, direction: Floats) -> Floats:
         """The Hessian at a point times a direction, in one pass over the rows."""
-
-        def product(block: Block) -> Floats:
-            n_scores, features = self.terms[block.sample].n_scores, block.features()
-            changes = features.score(direction[:n_scores])
-            total = features.accumulate(_times_curvature(point.curvature[block], changes))
-            unused = len(direction) - n_scores
-            return np.vstack([total, np.zeros((unused, total.shape[1]))]) if unused else total
-
-        return self.blocks.sum(product) + self.ridge * direction
+        return self._sum(partial(_block_product, point, direction)) + self.ridge * direction
 
     def loss_hessian(self, point: Point, precision: type = np.float64) -> Floats:
         """The Hessian without the ridge, as a square matrix over the flattened parameters."""
-
-        def grams(block: Block) -> Floats:
-            n_scores, features = self.terms[block.sample].n_scores, block.features()
-            total = np.zeros(self.ridge.shape * 2)
-            for index, curvature in enumerate(point.curvature[block]):
-                first, second = (index, index) if index < n_scores else (0, index - n_scores + 1)
-                total[first, :, second] = total[second, :, first] = features.gram(
-                    curvature, precision
-                )
-            return total
-
-        return self.blocks.sum(grams).reshape(self.ridge.size, self.ridge.size)
-
-    def total_curvature(self, point: Point) -> Floats:
-        """Each score's second derivative, summed over the rows."""
-        total = np.zeros(len(self.ridge))
-        for block in self.blocks.blocks:
-            n_scores = self.terms[block.sample].n_scores
-            total[:n_scores] += point.curvature[block][:n_scores].sum(axis=1)
-        return total
+        return self._sum(partial(_block_hessian, point, precision)).reshape(self.ridge.size, -1)
 
     def thinned(self, n_rows: int) -> Objective:
         """An estimate of this objective from about `n_rows` evenly spaced rows of each sample."""
         strides = [max(size // n_rows, 1) for size in self.blocks.sizes]
         if max(strides) == 1:
             return self
-        samples = [rows[::step] for rows, step in zip(self.blocks.samples, strides, strict=True)]
         terms = [term.thinned(step) for term, step in zip(self.terms, strides, strict=True)]
-        return Objective(RowBlocks(samples, self.blocks.transform), terms, self.ridge)
+        return Objective(self.blocks.thinned(strides), terms, self.ridge)
 
 # %% ../../nbs/core/04_objective.ipynb #8081154d
 def derivative_error(objective: Objective, parameters: Floats, direction: Floats) -> float:

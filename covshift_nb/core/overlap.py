@@ -14,20 +14,21 @@ from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
 from .inputs import PIPELINE_ADVICE, Floats, Matrix, warn_caller
+from .lazy import gather
 
 # %% ../../nbs/core/10_overlap.ipynb #df44a00e
 def uncovered_share(train_scores: Floats, target_scores: Floats, margin: float = 0.25) -> float:
     """The share of target rows that score clearly higher than every training row."""
-    highest = train_scores.max()
-    highest += margin * (highest - train_scores.mean())
+    highest, mean = gather(train_scores.max(), train_scores.mean())
+    highest += margin * (highest - mean)
     # Rounding must not separate rows that are equal.
     return float(np.mean(target_scores > highest + 1e-9 * (abs(highest) + 1)))
 
-# %% ../../nbs/core/10_overlap.ipynb #15f7ec72
-def _alternate_rows(rows: Matrix, count: int) -> tuple[Matrix, Matrix]:
+# %% ../../nbs/core/10_overlap.ipynb #7939fe15
+def _alternate_rows(rows: Matrix, count: int) -> tuple[Matrix, ...]:
     """Two interleaved sets of up to about `count` evenly spaced rows."""
     step = max(rows.shape[0] // (2 * count), 1)
-    return rows[:: 2 * step], rows[step :: 2 * step]
+    return gather(rows[:: 2 * step], rows[step :: 2 * step])
 
 
 def _mean_row(rows: Matrix) -> Floats:

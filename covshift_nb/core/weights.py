@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from .inputs import Floats, check_sample_weight
+from .lazy import gather
 
 # %% ../../nbs/core/09_weights.ipynb #cfde45a5
 def _relative(weights: ArrayLike) -> Floats:
@@ -68,14 +69,15 @@ class WeightScale:
         sample_weight: Floats | None = None,
     ) -> None:
         check_max_weight(max_weight)
-        self.max_weight, self.factor = max_weight, 1.0
-        counted = log_ratios if sample_weight is None else log_ratios[sample_weight > 0]
-        self.top = max(float(counted.max()), -1e300)
+        counts = np.ones_like(log_ratios) if sample_weight is None else sample_weight
+        counted = log_ratios if sample_weight is None else np.where(counts > 0, log_ratios, -np.inf)
+        self.max_weight, self.top = max_weight, max(float(counted.max()), -1e300)
         relative = self._relative(log_ratios)
-        self.factor = 1 / float(np.average(relative, weights=sample_weight))
+        self.factor = float(counts.sum() / (counts * relative).sum())
         if max_weight is not None and self.factor > max_weight:
-            counts = np.ones(len(relative)) if sample_weight is None else sample_weight
-            self.factor = _capped_factor(relative[counts > 0], counts[counts > 0], max_weight)
+            self.factor = _capped_factor(
+                relative, counts / float(counts.sum()), max_weight, self.factor
+            )
 
     def _relative(self, log_ratios: Floats) -> Floats:
         return np.exp(np.clip(log_ratios - self.top, -LOG_RANGE, LOG_RANGE))
@@ -91,12 +93,13 @@ def check_max_weight(max_weight: object) -> None:
         raise ValueError(f"max_weight must be at least 1, the weights' mean, not {max_weight!r}.")
 
 
-def _capped_factor(weights: Floats, counts: Floats, cap: float) -> float:
-    order = np.argsort(weights)[::-1]
-    weights, shares = weights[order], counts[order] / counts.sum()
-    left_to_fill = 1 - cap * (shares.cumsum() - shares)
-    factors = left_to_fill / (shares * weights)[::-1].cumsum()[::-1]
-    return float(factors[np.argmax(factors * weights <= cap * (1 + 1e-9))])
+def _capped_factor(weights: Floats, shares: Floats, cap: float, factor: float) -> float:
+    while True:
+        capped = factor * weights >= cap
+        full, rest = gather((shares * capped).sum(), (shares * weights * ~capped).sum())
+        if cap * full + factor * rest > 1 - 1e-13 or rest == 0:
+            return factor
+        factor = max(float((1 - cap * full) / rest), factor * (1 + 1e-13))
 
 
 def normalize_weights(

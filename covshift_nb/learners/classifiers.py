@@ -28,11 +28,12 @@ from covshift_nb.core.inputs import (
     Table,
     check_rows,
     check_sample_weight,
-    encode_labels,
+    encode_lazy_labels,
     unwrap_target,
     warn_no_target,
 )
 from ..core.kernels import Kernel
+from ..core.lazy import is_lazy, lazy_array, map_rows, refuse_lazy
 from ..core.losses import get_loss, signed_loss
 from ..core.objective import Term
 from ..core.solver import Solution
@@ -41,7 +42,7 @@ from ..core.solver import Solution
 def class_signs(codes: NDArray[np.intp], n_classes: int) -> Floats:
     """+1 where a row is in a score's class and -1 elsewhere, of shape (scores, rows)."""
     scored = np.arange(n_classes) if n_classes > 2 else np.array([1])
-    return np.where(codes == scored[:, None], 1.0, -1.0)
+    return 2.0 * (codes[None] == scored[:, None]) - 1
 
 
 def classifier_term(loss: str, signs: Floats, weights: Floats | None) -> Term:
@@ -56,7 +57,11 @@ def log_probabilities(scores: Floats, loss: str) -> Floats:
         return log_expit(np.vstack([-log_odds, log_odds])).T
     return log_softmax(log_expit(log_odds), axis=0).T
 
-# %% ../../nbs/learners/01_classifiers.ipynb #c7315e21
+# %% ../../nbs/learners/01_classifiers.ipynb #33398e34
+def _most_probable(classes: NDArray[Any], scores: Floats) -> NDArray[Any]:
+    return classes[(scores[:, 0] > 0) * 1 if scores.shape[1] == 1 else scores.argmax(axis=1)]
+
+
 @dataclass(eq=False, repr=False)
 class ShiftClassifier(Settings, ClassifierMixin, BaseEstimator, ABC):
     """A linear or kernel classifier that is fitted for a target."""
@@ -88,9 +93,11 @@ class ShiftClassifier(Settings, ClassifierMixin, BaseEstimator, ABC):
         check_positive("C", self.C)
         self._check_solver_settings()
         # The first pass over the rows refuses NaN and infinity.
-        train = check_rows(self, X, reset=True, finite=False)
-        sample_weight = check_sample_weight(sample_weight, train.shape[0])
-        classes, codes = encode_labels(y, train.shape[0], sample_weight)
+        train = check_rows(self, X, reset=True, finite=False, lazy=True)
+        if not is_lazy(train):
+            refuse_lazy(y, "y")
+        sample_weight = check_sample_weight(sample_weight, train.shape[0], lazy=is_lazy(train))
+        classes, codes = encode_lazy_labels(y, train.shape[0], sample_weight)
         signs = class_signs(codes, len(classes))
         if unwrap_target(X_target) is None:
             self._fit_unadapted(train, signs, sample_weight)
@@ -101,7 +108,7 @@ class ShiftClassifier(Settings, ClassifierMixin, BaseEstimator, ABC):
         return self
 
     def _fit_unadapted(self, train: Matrix, signs: Floats, sample_weight: Floats | None) -> None:
-        self._fit_with_weights(train, signs, sample_weight, np.ones(train.shape[0]))
+        self._fit_with_weights(train, signs, sample_weight, np.ones_like(signs[0]))
 
     def _fit_with_weights(
         self, train: Matrix, signs: Floats, sample_weight: Floats | None, weights: Floats
@@ -121,7 +128,7 @@ class ShiftClassifier(Settings, ClassifierMixin, BaseEstimator, ABC):
 
     def _scores(self, X: Table) -> Floats:
         check_is_fitted(self, "classes_")
-        return self._scorer(check_rows(self, X, reset=False))
+        return self._scorer(check_rows(self, X, reset=False, lazy=True))
 
     def decision_function(self, X: Table) -> Floats:
         """One score per row for two classes, positive for the second; else one per class."""
@@ -130,7 +137,8 @@ class ShiftClassifier(Settings, ClassifierMixin, BaseEstimator, ABC):
 
     def predict_log_proba(self, X: Table) -> Floats:
         """The logarithm of each class's probability, in the order of `classes_`."""
-        return log_probabilities(self._scores(X), self._fitted_loss)
+        scores, loss = self._scores(X), self._fitted_loss
+        return map_rows(lambda chunk: log_probabilities(chunk.T, loss), scores.T)
 
     def predict_proba(self, X: Table) -> Floats:
         """Each class's probability, in the order of `classes_`."""
@@ -139,7 +147,15 @@ class ShiftClassifier(Settings, ClassifierMixin, BaseEstimator, ABC):
     def predict(self, X: Table) -> NDArray[Any]:
         """The most probable class of each row."""
         scores = self._scores(X)
-        return self.classes_[(scores[0] > 0) * 1 if len(scores) == 1 else scores.argmax(axis=0)]
+        return map_rows(partial(_most_probable, self.classes_), scores.T)
+
+    def score(self, X: Table, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows classified rightly."""
+        if not is_lazy(X):
+            return super().score(X, y, sample_weight)
+        right = self.predict(X) == lazy_array(y, "y")
+        weights = check_sample_weight(sample_weight, len(right), lazy=True)
+        return float(right.mean() if weights is None else (right * weights).sum() / weights.sum())
 
     @property
     def coef_(self) -> Floats:

@@ -60,7 +60,7 @@ class IntegratedClassifier(ShiftClassifier):
         self, X: Table, X_target: Table, train: Matrix, signs: Floats, sample_weight: Floats | None
     ) -> None:
         check_positive("C_shift", self.C_shift)
-        target = check_target(X, X_target, train.shape[1], finite=False)
+        target = check_target(X, X_target, train.shape[1], finite=False, lazy=True)
         design = make_design([train, target], Basis.of(self), sample_weight)
         problem = design, signs, self.loss, self.C, self.C_shift, sample_weight
         objective, start = integrated_objective(*problem), integrated_start(*problem)

@@ -55,7 +55,7 @@ class TwoStageClassifier(ShiftClassifier):
         ratio = LogisticRatio(**vars(Basis.of(self))) if self.ratio is None else clone(self.ratio)
         counts = {} if sample_weight is None else {"sample_weight": sample_weight}
         self.ratio_ = ratio.fit(X, X_target=X_target, **counts)
-        weights = check_sample_weight(self.ratio_.weights_, train.shape[0])
+        weights = check_sample_weight(self.ratio_.weights_, train.shape[0], lazy=True)
         assert weights is not None
         self._fit_with_weights(train, signs, sample_weight, weights)
 

@@ -24,6 +24,7 @@ from covshift_nb.core.inputs import (
     check_sample_weight,
     check_target,
 )
+from ..core.lazy import is_lazy
 from ..core.overlap import check_overlap
 from ..core.weights import WeightScale, check_max_weight
 
@@ -44,6 +45,7 @@ class BaseRatio(BaseEstimator, ABC):
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"X_target": True}
     # True for methods whose first pass over the rows refuses NaN and infinity anyway.
     _finds_non_finite = False
+    _takes_dask = False
     max_weight: float | None
 
     @abstractmethod
@@ -55,12 +57,12 @@ class BaseRatio(BaseEstimator, ABC):
         """The log ratios of checked rows, with the same constant as `_fit`'s."""
 
     def _check_samples(self, X: Table, X_target: Table) -> tuple[Matrix, Matrix]:
-        finite = not self._finds_non_finite
-        train = check_rows(self, X, reset=True, finite=finite)
-        return train, check_target(X, X_target, train.shape[1], finite=finite)
+        options = {"finite": not self._finds_non_finite, "lazy": self._takes_dask}
+        train = check_rows(self, X, reset=True, **options)
+        return train, check_target(X, X_target, train.shape[1], **options)
 
     def _check_rows(self, X: Table) -> Matrix:
-        return check_rows(self, X, reset=False)
+        return check_rows(self, X, reset=False, lazy=self._takes_dask)
 
     def _as_numbers(self, rows: Matrix) -> Matrix:
         """Checked rows as a matrix, for a method that keeps them in another form."""
@@ -85,7 +87,7 @@ class BaseRatio(BaseEstimator, ABC):
         """
         check_max_weight(self.max_weight)
         train, target = self._check_samples(X, X_target)
-        sample_weight = check_sample_weight(sample_weight, train.shape[0])
+        sample_weight = check_sample_weight(sample_weight, train.shape[0], lazy=is_lazy(train))
         log_ratios = self._fit(train, target, sample_weight)
         self._scale = WeightScale(log_ratios.train, self.max_weight, sample_weight)
         self.weights_ = self._scale(log_ratios.train)

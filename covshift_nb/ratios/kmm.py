@@ -18,6 +18,7 @@ from sklearn.exceptions import ConvergenceWarning
 from ..core.blocks import own_threads
 from ..core.design import Basis, make_design
 from ..core.inputs import Floats, Matrix, warn_caller
+from ..core.lazy import refuse_lazy
 from ..core.objective import Term
 from .identity import LogRatios
 from .kliep import straight_loss
@@ -60,6 +61,8 @@ class KMM(PenalizedRatio):
     def _fit(self, train: Matrix, target: Matrix, sample_weight: Floats | None) -> LogRatios:
         if self.smooth:
             return super()._fit(train, target, sample_weight)
+        for name, value in {"X": train, "X_target": target, "sample_weight": sample_weight}.items():
+            refuse_lazy(value, name)
         design = make_design([train, target], Basis.of(self), sample_weight)
         with own_threads():
             match = match_means(design, self._bound, sample_weight, self.tol, self.max_iter)

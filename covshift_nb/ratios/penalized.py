@@ -6,21 +6,23 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['SEARCH_ROWS', 'bounded_error', 'search_bandwidth', 'PenalizedRatio']
+__all__ = ['SEARCH_ROWS', 'LINEAR_SEARCH_ROWS', 'bounded_error', 'search_bandwidth', 'PenalizedRatio']
 
 # %% ../../nbs/ratios/03_penalized.ipynb #47ba86e1
 from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
-from ..core.blocks import RowBlocks
+from ..core.blocks import name_non_finite
 from ..core.design import Basis, Design, Settings, check_positive, make_design
 from ..core.folds import assign_folds
 from ..core.inputs import Floats, Matrix, make_generator
 from ..core.kernels import Kernel
+from ..core.lazy import gather, is_lazy
 from ..core.objective import Term
 from ..core.solver import Solution
 from .identity import BaseRatio, LogRatios
@@ -42,6 +44,7 @@ def bounded_error(side: int, proportion: float, log_ratios: Floats) -> Floats:
 
 # %% ../../nbs/ratios/03_penalized.ipynb #cab98e6f
 SEARCH_ROWS = 4000
+LINEAR_SEARCH_ROWS = 25_000
 
 
 def _search_rank(n_columns: int) -> int:
@@ -49,13 +52,18 @@ def _search_rank(n_columns: int) -> int:
     return min(max(2 * n_columns, 100), 400)
 
 
-def _thin(rows: Matrix, counts: Floats, limit: int) -> tuple[Matrix, Floats]:
-    """At most `limit` of the rows that count, drawn at random, with their counts."""
-    if rows.shape[0] <= limit:
-        return rows, counts
-    counted = np.flatnonzero(counts)
-    drawn = np.sort(make_generator(0).choice(counted, min(limit, len(counted)), replace=False))
-    return rows[drawn], counts[drawn]
+def _thin(rows: Matrix, counts: Floats | None, limit: int) -> tuple[Matrix, Floats]:
+    """At most `limit` of the rows that count, drawn at random, in memory and with their counts."""
+    drawn: Any = slice(None)
+    if rows.shape[0] > limit:
+        # Rows of weight zero are skipped by number, as a list of the others could be huge.
+        ranks = None if counts is None else (counts > 0).cumsum(axis=0)
+        n_counted = rows.shape[0] if ranks is None else int(ranks[-1])
+        drawn = np.sort(make_generator(0).choice(n_counted, min(limit, n_counted), replace=False))
+        if ranks is not None:
+            (drawn,) = gather(np.flatnonzero(np.isin(ranks, drawn + 1) & (counts > 0)))  # type: ignore[operator]
+    rows, few = gather(rows[drawn], None if counts is None else counts[drawn])
+    return rows, np.ones(rows.shape[0]) if few is None else few
 
 
 def search_bandwidth(
@@ -88,7 +96,7 @@ def search_bandwidth(
 class PenalizedRatio(Settings, BaseRatio):
     """A ratio that minimises one loss on training rows, another on target rows, and a ridge."""
 
-    _finds_non_finite = True
+    _finds_non_finite = _takes_dask = True
     C: float | str = "auto"
     _: KW_ONLY
     kernel: str | Kernel = "rbf"
@@ -132,21 +140,30 @@ class PenalizedRatio(Settings, BaseRatio):
         if self.C != "auto":
             check_positive("C, unless it is 'auto',", self.C)
             return make_design(samples, basis, sample_weight), float(self.C)
-        RowBlocks(samples).check_finite()
-        counts = np.ones(samples[0].shape[0]) if sample_weight is None else sample_weight
-        if basis.kernel == "linear":
-            design = make_design(samples, basis, sample_weight)
-            path = search_penalty(design, self._validation(samples, counts, basis))
-            return design, choose_candidate(path).C
-        basis = replace(basis, n_components=basis.n_components or _search_rank(samples[0].shape[1]))
-        train, few = _thin(samples[0], counts, SEARCH_ROWS)
-        some = [train, _thin(samples[1], np.ones(samples[1].shape[0]), SEARCH_ROWS)[0]]
-        validation = replace(self._validation(some, few, basis), enough_rows=2 * SEARCH_ROWS)
-        gamma, chosen = search_bandwidth(some, basis, validation, few)
-        design = make_design(samples, replace(basis, gamma=gamma), sample_weight)
+        linear = basis.kernel == "linear"
+        limit = LINEAR_SEARCH_ROWS if linear else SEARCH_ROWS
+        (train, few), (target, _) = (
+            _thin(samples[0], sample_weight, limit),
+            _thin(samples[1], None, limit),
+        )
+        name_non_finite([train, target])
+        validation = self._validation([train, target], few, basis)
+        if linear:
+            design = make_design([train, target], basis, few)
+            chosen = choose_candidate(search_penalty(design, validation))
+            if max(rows.shape[0] for rows in samples) <= limit and not any(
+                map(is_lazy, [*samples, sample_weight])
+            ):
+                return design, chosen.C
+        else:
+            basis = replace(basis, n_components=basis.n_components or _search_rank(train.shape[1]))
+            validation = replace(validation, enough_rows=2 * SEARCH_ROWS)
+            gamma, chosen = search_bandwidth([train, target], basis, validation, few)
+            basis = replace(basis, gamma=gamma)
         # C is a prior and holds for any number of rows. But if the search found nothing, more
         # rows must not turn the same prior into visible noise.
-        return design, chosen.C * (1 if chosen.convincing else few.sum() / counts.sum())
+        share = 1 if chosen.convincing else len(few) / samples[0].shape[0]
+        return make_design(samples, basis, sample_weight), chosen.C * share
 
     def _solve(self, design: Design, proportion: float, counts: Floats | None) -> Solution:
         objective = design.objective(self._weighted_terms(proportion, counts), [self.C_])

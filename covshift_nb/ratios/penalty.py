@@ -112,7 +112,7 @@ def strongest_penalty(design: Design, validation: Validation) -> float:
     objective = design.objective(validation.terms, [1.0])
     point = objective.evaluate(uniform_solution(design, validation.uniform).parameters)
     variance = column_moments(design.blocks, [term.weights for term in validation.terms]).variance
-    curvature = objective.total_curvature(point)[0] * (variance / design.penalty).sum()
+    curvature = point.total_curvature[0] * (variance / design.penalty).sum()
     return float(0.3 / curvature) if curvature > 0 else 1.0
 
 

@@ -30,8 +30,7 @@ def squared_loss(square: float, straight: float, scores: Floats) -> Derivatives:
 
 def clipped_log_ratio(scores: Floats, bound: float) -> Floats:
     """The logarithm of 1 - f held within [0, bound]."""
-    with np.errstate(divide="ignore"):
-        return np.log(np.clip(1 - scores, 0, bound))
+    return np.log(np.clip(1 - scores, 1e-100, bound))
 
 
 @dataclass(eq=False, repr=False)

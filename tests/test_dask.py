@@ -1,0 +1,155 @@
+"""Dask input gives the in-memory results, on threads and on a real cluster that loses a worker."""
+
+import os
+import pickle
+import signal
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+import covshift_nb as cs
+from covshift_nb.core import cluster
+from covshift_nb.core.lazy import is_lazy
+
+dask = pytest.importorskip("dask")
+da = pytest.importorskip("dask.array")
+dd = pytest.importorskip("dask.dataframe")
+distributed = pytest.importorskip("distributed")
+
+X, X_TARGET, _ = cs.datasets.make_shift("mean", 5000, 4500, n_columns=3, random_state=0)
+X, X_TARGET = X + np.array([0, 1e9, 0]), X_TARGET + np.array([0, 1e9, 0])
+NOISE = np.random.default_rng(0).normal(size=len(X))
+Y = np.array(["low", "middle", "high"])[np.digitize(X[:, 0] + NOISE, [-0.5, 0.5])]
+COUNTS = np.random.default_rng(1).integers(0, 3, len(X)).astype(float)
+
+
+def lazy(values, rows=1700):
+    return da.from_array(values, chunks=rows)
+
+
+@pytest.mark.parametrize(
+    "ratio",
+    [
+        cs.LogisticRatio(),
+        cs.LogisticRatio(1.0, max_weight=3),
+        cs.KMM(n_components=30),
+        cs.KLIEP(0.1, n_components=30),
+        cs.ULSIF(0.1, n_components=30),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_ratios_equal_the_in_memory_ones(ratio, weighted):
+    expected = clone(ratio).fit(X, X_target=X_TARGET, sample_weight=COUNTS if weighted else None)
+    counts = lazy(COUNTS, 999) if weighted else None
+    ratio = clone(ratio).fit(lazy(X), X_target=lazy(X_TARGET), sample_weight=counts)
+    new = ratio.predict_weights(lazy(X_TARGET))
+    assert is_lazy(ratio.weights_) and is_lazy(new)
+    assert_allclose(ratio.weights_.compute(), expected.weights_, atol=1e-5)
+    assert_allclose(new.compute(), expected.predict_weights(X_TARGET), rtol=1e-5, atol=1e-5)
+    assert_allclose(ratio.predict_weights(X[:5]), expected.weights_[:5], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        cs.IntegratedClassifier(),
+        cs.IntegratedClassifier("log_loss", "rbf", n_components=30),
+        cs.TwoStageClassifier(ratio=cs.LogisticRatio(1.0)),
+    ],
+    ids=str,
+)
+def test_classifiers_on_frames_equal_the_in_memory_ones(learner):
+    train = pd.DataFrame(X, columns=list("abc")).assign(label=Y, count=COUNTS)
+    target = pd.DataFrame(X_TARGET, columns=list("abc"))
+    expected = clone(learner).fit(
+        train[2000:][list("abc")], Y[2000:], X_target=target, sample_weight=COUNTS[2000:]
+    )
+    rows, lazy_target = dd.from_pandas(train.assign(row=train.index), 4), dd.from_pandas(target, 2)
+    rows = rows[rows["row"] >= 2000]  # which leaves the first partition empty
+    learner = clone(learner).fit(
+        rows[list("abc")],
+        rows["label"],
+        X_target=lazy_target[list("cab")],
+        sample_weight=rows["count"],
+    )
+    assert_array_equal(learner.feature_names_in_, list("abc"))
+    assert_array_equal(learner.predict(lazy_target).compute(), expected.predict(target))
+    assert_allclose(
+        learner.predict_proba(lazy_target).compute(), expected.predict_proba(target), atol=1e-5
+    )
+    assert_allclose(learner.weights_.compute(), expected.weights_, atol=1e-5)
+    assert learner.score(rows[list("abc")], rows["label"]) == expected.score(
+        train[2000:][list("abc")], Y[2000:]
+    )
+    assert_array_equal(
+        pickle.loads(pickle.dumps(learner)).predict(target), expected.predict(target)
+    )
+
+
+@pytest.mark.parametrize(("train", "target"), [(X, lazy(X_TARGET)), (lazy(X), X_TARGET)])
+def test_one_sample_may_be_in_memory(train, target):
+    expected = cs.IntegratedClassifier().fit(X, Y, X_target=X_TARGET)
+    model = cs.IntegratedClassifier().fit(train, Y, X_target=target)
+    assert_allclose(model.coef_, expected.coef_, atol=1e-6)
+    assert is_lazy(model.weights_) == is_lazy(train)
+
+
+def test_bad_input_is_named():
+    model, broken = cs.IntegratedClassifier(), X_TARGET.copy()
+    broken[4001, 0] = np.nan
+    with pytest.raises(ValueError, match="X_target contains NaN"):
+        model.fit(lazy(X), Y, X_target=lazy(broken))
+    with pytest.raises(ValueError, match="continuous"):
+        model.fit(lazy(X), lazy(NOISE), X_target=X_TARGET)
+    with pytest.raises(ValueError, match="negative"):
+        model.fit(lazy(X), Y, X_target=X_TARGET, sample_weight=lazy(NOISE))
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(X, Y, X_target=X_TARGET).predict(lazy(broken)).compute()
+    with pytest.warns(cs.OverlapWarning):
+        cs.LogisticRatio(1.0).fit(lazy(X), X_target=lazy(X_TARGET + 20))
+
+
+@pytest.mark.parametrize("ratio", [cs.KMM(smooth=False), cs.KDERatio()], ids=str)
+def test_other_ratios_refuse(ratio):
+    for train, target in [(lazy(X), X_TARGET), (X, lazy(X_TARGET))]:
+        with pytest.raises(TypeError, match="Dask collection"):
+            ratio.fit(train, X_target=target)
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_result(monkeypatch):
+    expected = cs.IntegratedClassifier().fit(X, Y, X_target=X_TARGET)
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    impatient = dask.config.set({"distributed.comm.timeouts.connect": "3s"})
+    with (
+        impatient,
+        distributed.LocalCluster(**options) as local,
+        distributed.Client(local) as client,
+    ):
+        train, target = (lazy(rows, 1200).persist() for rows in (X, X_TARGET))
+        calm = cs.IntegratedClassifier().fit(train, Y, X_target=target)
+        victim, take_sum, passes = (
+            min(client.run(os.getpid).values()),
+            cluster.ClusterBlocks.sum,
+            [],
+        )
+
+        def sum_and_kill(blocks, *arguments):
+            passes.append(blocks)
+            if len(passes) == 4:
+                os.kill(victim, signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
+            return take_sum(blocks, *arguments)
+
+        monkeypatch.setattr(cluster.ClusterBlocks, "sum", sum_and_kill)
+        shaken = cs.IntegratedClassifier().fit(train, Y, X_target=target)
+        assert len(passes) > 4 and victim not in client.run(os.getpid).values()
+    assert_allclose(calm.coef_, expected.coef_, atol=1e-6)
+    assert_array_equal(shaken.coef_, calm.coef_)
