@@ -48,7 +48,8 @@ def lazy_array(value: Any, name: str = "X") -> Any:
     elif not isinstance(value, da.Array):
         # Strings and categories have no NumPy type of their own.
         plain = value.ndim > 1 or isinstance(value.dtype, np.dtype)
-        array = (value if plain else value.astype(object)).to_dask_array(lengths=True)
+        # Optimising may merge partitions, so it has to come before they are counted.
+        array = (value if plain else value.astype(object)).optimize().to_dask_array(lengths=True)
     else:
         # Counting would otherwise write the lengths into the caller's array.
         array = value.copy().compute_chunk_sizes() if np.isnan(value.size) else value
