@@ -113,8 +113,14 @@ def _score_table(scores: Sequence[ScoreEstimate]) -> pd.DataFrame:
 
 def _candidate_table(candidates: pd.DataFrame) -> pd.DataFrame:
     settings = [", ".join(f"{k} = {v:g}" for k, v in s.items()) for s in candidates["settings"]]
-    errors = candidates["error"].map(figure_text)
-    return pd.DataFrame({"Model": candidates["family"], "Settings": settings, "Error": errors})
+    return pd.DataFrame(
+        {
+            "Model": candidates["family"],
+            "Settings": settings,
+            "Weighted error": candidates["error"].map(figure_text),
+            "Plain error": candidates["plain_error"].map(figure_text),
+        }
+    )
 
 
 def _key_figures(found: Diagnosis) -> list[tuple[str, str]]:
@@ -202,7 +208,8 @@ def render_report(
     actions : sequence of str
         What was done to the model, a sentence each.
     candidates : DataFrame, optional
-        The models that were tried, with their `family`, `settings` and `error`.
+        The models that were tried, the chosen one first: `family`, `settings`, `error` and
+        `plain_error`.
     notes : sequence of str
         Remarks on the input files.
 

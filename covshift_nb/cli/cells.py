@@ -93,7 +93,10 @@ def _is_day_first(texts: list[str], order: str | None) -> bool:
     parts = [match for text in texts if (match := _YEAR_LAST.match(text))]
     day_first, month_first = (any(int(part[i]) > 12 for part in parts) for i in (1, 3))
     if day_first and month_first:
-        raise ValueError("some dates have the day first and others the month. Write them alike.")
+        raise ValueError(
+            "some dates have the day first and others the month. "
+            "Write them alike, or pass --categorical if they are codes."
+        )
     if day_first or month_first:
         return day_first
     if order or all(part[2] == "." for part in parts):

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 # %% auto #0
 __all__ = ['FAMILIES', 'MAX_JUDGED_ROWS', 'ScaleAmounts', 'fit_preparation', 'Candidate', 'make_candidates', 'temper',
-           'compare_candidates', 'ModelChoice', 'choose_model']
+           'pick_winner', 'compare_candidates', 'ModelChoice', 'choose_model']
 
 # %% ../../nbs/cli/05_models.ipynb #60865c6a
 import warnings
@@ -22,19 +22,17 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler
 
 from ..core.frames import FrameEncoder
 from ..core.inputs import Floats, Matrix, Table, make_generator
 from ..core.overlap import OverlapWarning
-from ..core.pipeline import fit_weighted, make_pipeline, take_rows
+from ..core.pipeline import fit_weighted, make_pipeline
 from ..core.weights import effective_sample_size
 from ..learners.adapted import AdaptedClassifier, AdaptedRegressor
 from ..learners.integrated import IntegratedClassifier
 from ..learners.strength import MAX_UNCOVERED_SHARE, MIN_EFFECTIVE_ROWS, choose_strength
-from ..learners.tuning import Split, search_grid
-from ..learners.wrapping import Task, flatten, make_folds, make_task
+from ..learners.wrapping import Task, flatten, make_folds, make_task, seeded
 
 # %% ../../nbs/cli/05_models.ipynb #df279e79
 class ScaleAmounts(TransformerMixin, BaseEstimator):
@@ -111,46 +109,51 @@ def temper(weights: Floats, enough: float = 100) -> Floats:
         return weights
     return weights ** brentq(lambda power: effective_sample_size(weights**power) - enough, 0, 1)
 
-
-def _negative_squared_error(model: Any, X: Matrix, y: Any, sample_weight: Floats) -> float:
-    if not hasattr(model, "classes_"):
-        return -np.average((model.predict(X) - y) ** 2, weights=sample_weight)
-    # Written out, since a fold's model may never have seen a held-out row's class.
-    chances, truth = model.predict_proba(X), y[:, None] == model.classes_
-    errors = np.sum(chances * (chances - 2 * truth), axis=1) + 1
-    return -np.average(errors, weights=sample_weight)
+# %% ../../nbs/cli/05_models.ipynb #d33b89a3
+def pick_winner(errors: Floats, judges: Floats, ordinary: Any) -> int:
+    """The winning row of `errors` (candidates by held-out rows). `ordinary` marks plain models."""
+    shares = judges / judges.sum()
+    holder = np.where(ordinary, errors.mean(axis=1), np.inf).argmin()
+    challenger = (errors @ shares).argmin()
+    gains = errors[holder] - errors[challenger]
+    standard_error = np.linalg.norm(shares * (gains - gains @ shares))
+    proven = gains @ shares > 2 * standard_error or not np.any(ordinary)
+    return int(challenger if proven else holder)
 
 # %% ../../nbs/cli/05_models.ipynb #3831dec6
 MAX_JUDGED_ROWS = 20_000
 
 
+def _squared_errors(model: Any, X: Matrix, y: Any) -> Floats:
+    if not hasattr(model, "classes_"):
+        return (model.predict(X) - y) ** 2
+    # Written out, since a fold's model may never have seen a held-out row's class.
+    chances, truth = model.predict_proba(X), y[:, None] == model.classes_
+    return np.sum(chances * (chances - 2 * truth), axis=1) + 1
+
+
 def compare_candidates(candidates: list[Candidate], task: Task, weights: Floats) -> pd.DataFrame:
-    """Each candidate's `family`, `settings` and weighted held-out `error`, the best first."""
+    """Each candidate's `family`, `settings`, weighted `error` and `plain_error`; winner first."""
     generator, judges = make_generator(task.seed), temper(weights)
-
-    def sample(rows: Any) -> Any:
-        return np.sort(generator.permutation(rows)[:MAX_JUDGED_ROWS])
-
-    def make_split(fold: Any) -> Split:
-        train, test = map(sample, fold)
-        target = task.X_target[sample(task.X_target.shape[0])]
-        X, X_test = take_rows(task.X, train), take_rows(task.X, test)
-        return Split(X, task.y[train], target, X_test, task.y[test], test_weights=judges[test])
-
     folds = make_folds(task, 5, None, judges)[: 2 if len(weights) > MAX_JUDGED_ROWS / 2 else 5]
-    results = search_grid(
-        Pipeline([("model", task.estimator)]),
-        {"model": [candidate.estimator for candidate in candidates]},
-        make_split,
-        folds,
-        scoring=_negative_squared_error,
-        n_jobs=None,
-        progress=False,
-        error_score=np.nan,
-        seed=task.seed,
-    )
+    if not folds:
+        raise ValueError("The training rows are too much alike to hold any of them out.")
+    parts, held = [], []
+    for fold in folds:
+        train, test, target = (
+            np.sort(generator.permutation(rows)[:MAX_JUDGED_ROWS])
+            for rows in (*fold, task.X_target.shape[0])
+        )
+        X, y, X_target = task.X[train], task.y[train], task.X_target[target]
+        unfitted = (seeded(candidate.estimator, task.seed) for candidate in candidates)
+        models = (fit_weighted(model, X, y, None, X_target=X_target) for model in unfitted)
+        parts.append([_squared_errors(model, task.X[test], task.y[test]) for model in models])
+        held.append(judges[test])
+    errors, judges = np.hstack(parts), np.concatenate(held)
     table = pd.DataFrame([c[:2] for c in candidates], columns=["family", "settings"])
-    return table.assign(error=-results["mean_test_score"]).sort_values("error", kind="stable")
+    table["error"], table["plain_error"] = errors @ judges / judges.sum(), errors.mean(axis=1)
+    winner = pick_winner(errors, judges, table["family"] != "integrated")
+    return pd.concat([table.loc[[winner]], table.drop(winner).sort_values("error", kind="stable")])
 
 # %% ../../nbs/cli/05_models.ipynb #a6646b9c
 @dataclass(frozen=True)
