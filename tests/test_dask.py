@@ -9,6 +9,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.preprocessing import StandardScaler
 
 import covshift_nb as cs
 from covshift_nb.core import cluster
@@ -153,3 +155,72 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_result(monkeypatch):
         assert len(passes) > 4 and victim not in client.run(os.getpid).values()
     assert_allclose(calm.coef_, expected.coef_, atol=1e-6)
     assert_array_equal(shaken.coef_, calm.coef_)
+
+
+@pytest.mark.parametrize("score", [cs.t_score, cs.s2n_score, cs.positive_count_score])
+def test_filter_scores_equal_the_in_memory_ones(score):
+    # The class that is left out by its weights must not count as one.
+    for y, weights in [(Y == "high", None), (Y, COUNTS * (Y != "low"))]:
+        counts = None if weights is None else lazy(weights, 999)
+        assert_allclose(score(lazy(X), lazy(y, 2100), counts), score(X, y, weights), rtol=1e-9)
+
+
+def test_the_selector_takes_k_columns():
+    selector = cs.FilterSelector(k=1).fit(lazy(X), lazy(Y), X_target=lazy(X_TARGET))
+    assert_array_equal(selector.transform(lazy(X)).compute(), X[:, :1])
+
+
+@pytest.fixture
+def raw_frames(tmp_path):
+    frames = []
+    for start, rows, share in [(0, X, 0.2), (10**6, X_TARGET, 0.5)]:
+        city = np.where(np.random.default_rng(start).random(len(rows)) < share, "Oslo", "Lima")
+        frame = pd.DataFrame({"n": start + np.arange(len(rows)), "x": rows[:, 2], "city": city})
+        dd.from_pandas(frame, 3).to_parquet(tmp_path / str(start))
+        frames.append((frame, dd.read_parquet(tmp_path / str(start))))
+    return zip(*frames, strict=True)
+
+
+def test_auto_ratio_fits_on_a_sample_and_weighs_all_rows(raw_frames):
+    (train, target), (lazy_train, lazy_target) = raw_frames
+    expected = cs.importance_weights(train, X_target=target)
+    ratio = cs.AutoRatio(max_samples=2000, max_weight=8).fit(lazy_train, X_target=lazy_target)
+    weights = ratio.weights_.compute()
+    assert ratio.encoder_.id_columns_ == ["n"]
+    assert weights.mean() == pytest.approx(1) and np.corrcoef(weights, expected)[0, 1] > 0.95
+    assert_allclose(ratio.predict_weights(lazy_target).compute(), ratio.predict_weights(target))
+
+
+def test_diagnose_finds_the_same_columns(raw_frames):
+    (train, target), (lazy_train, lazy_target) = raw_frames
+    found, expected = (
+        cs.diagnose(lazy_train, X_target=lazy_target),
+        cs.diagnose(train, X_target=target),
+    )
+    assert found.columns["shifted"].to_dict() == expected.columns["shifted"].to_dict()
+    assert found.verdict == expected.verdict and "city" in found.to_html()
+    assert np.corrcoef(found.weights.compute(), expected.weights)[0, 1] > 0.98
+
+
+REFUSALS = {
+    "classifier ratio": lambda X, y, T: cs.ClassifierRatio(LogisticRegression()).fit(X, X_target=T),
+    "propensity": lambda X, y, T: cs.propensity_weights(X, y),
+    "adapted": lambda X, y, T: cs.AdaptedClassifier(LogisticRegression()).fit(X, y, X_target=T),
+    "search": lambda X, y, T: cs.ShiftSearchCV(Ridge(), {"alpha": [1]}).fit(X, y, X_target=T),
+    "domains": lambda X, y, T: cs.tune_on_domains(Ridge(), {"alpha": [1]}, [(X, y, T, y)]),
+    "estimate": lambda X, y, T: cs.estimate_score(LogisticRegression(), X, y, X_target=T),
+    "conformal": lambda X, y, T: cs.ConformalRegressor(Ridge()).fit(X, y, X_target=T),
+    "pipeline": lambda X, y, T: cs.make_pipeline(StandardScaler(), cs.KMM()).fit(X, X_target=T),
+    "relief": lambda X, y, T: cs.relieff_score(X, y),
+    "probes": lambda X, y, T: cs.FilterSelector().fit(X, y),
+    "svm": lambda X, y, T: cs.ShrinkageSVC().fit(X, y),
+    "threshold": lambda X, y, T: cs.BalancedThreshold(LogisticRegression()).fit(X, y),
+}
+
+
+@pytest.mark.parametrize("name", REFUSALS)
+def test_nothing_is_gathered_silently(name):
+    frame = pd.DataFrame(X, columns=list("abc"))
+    for rows, target in [(lazy(X), X), (dd.from_pandas(frame, 2), frame)]:
+        with pytest.raises(TypeError, match="Dask collection"):
+            REFUSALS[name](rows, Y == "high", target)

@@ -6,13 +6,14 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Verdict', 'fit_raw_ratio', 'predict_weights', 'warn_uncovered', 'check_level', 'weight_faults', 'Diagnosis',
-           'diagnose']
+__all__ = ['Verdict', 'SAMPLED_ROWS', 'fit_raw_ratio', 'predict_weights', 'warn_uncovered', 'check_level', 'weight_faults',
+           'Diagnosis', 'diagnose']
 
 # %% ../../nbs/assess/05_diagnosis.ipynb #bceece34
 import textwrap
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -29,8 +30,10 @@ from .report import render_overview, render_report
 from .shift_test import shift_test
 from ..core.frames import FrameEncoder
 from ..core.inputs import Floats, Seed, Table, warn_caller
+from ..core.lazy import is_lazy
 from ..core.overlap import TOLERATED_SHARE, OverlapWarning
 from ..core.pipeline import make_pipeline
+from ..core.samples import map_table, sample_table
 from ..core.weights import effective_sample_size, tail_index, tail_limit
 from ..learners.wrapping import Task, fit_ratio, make_task
 from ..ratios.auto import AutoRatio
@@ -215,6 +218,7 @@ class Diagnosis:
     uncovered_rows: NDArray[np.bool_]
     regions: pd.DataFrame
     new_categories: dict[Any, list[str]]
+    _weights: Floats
     _tables: TablePair
     _target: Table
 
@@ -224,7 +228,7 @@ class Diagnosis:
 
     @property
     def n_train(self) -> int:
-        return len(self.weights)
+        return len(self._weights)
 
     @property
     def n_target(self) -> int:
@@ -232,11 +236,11 @@ class Diagnosis:
 
     @property
     def ess(self) -> float:
-        return effective_sample_size(self.weights)
+        return effective_sample_size(self._weights)
 
     @property
     def tail_index(self) -> float:
-        return tail_index(self.weights)
+        return tail_index(self._weights)
 
     @property
     def uncovered(self) -> float:
@@ -248,7 +252,7 @@ class Diagnosis:
 
     @property
     def faults(self) -> list[str]:
-        return weight_faults(self.weights, self.columns, self.n_target)
+        return weight_faults(self._weights, self.columns, self.n_target)
 
     @property
     def verdict(self) -> Verdict:
@@ -268,12 +272,12 @@ class Diagnosis:
 
     def plot_weights(self, ax: Axes | None = None) -> Axes:
         """Draw the share of the total weight that the heaviest training rows hold."""
-        return plots.plot_weights(self.weights, ax)
+        return plots.plot_weights(self._weights, ax)
 
     def plot_overlap(self, ax: Axes | None = None) -> Axes:
         """Draw the density ratio at training and target rows; the ratio must weigh new rows."""
         target_weights = predict_weights(self.ratio, self._target)
-        return plots.plot_overlap(self.weights, target_weights, self.uncovered_rows, ax)
+        return plots.plot_overlap(self._weights, target_weights, self.uncovered_rows, ax)
 
     def plot_balance(self, ax: Axes | None = None, max_columns: int = 12) -> Axes:
         """Draw the worst columns' distances from the target, before and after weighting."""
@@ -284,7 +288,7 @@ class Diagnosis:
         if column not in self._tables.names or column in self.id_columns:
             raise ValueError(f"{column!r} is not among the columns that were compared.")
         counts = self._tables.column(self._tables.names.get_loc(column))
-        return plots.plot_column(counts, self.weights, ax)
+        return plots.plot_column(counts, self._weights, ax)
 
     def plot(self, figure: Figure | None = None) -> Figure:
         """Draw the balance, overlap, weights and three worst columns on an empty or new figure."""
@@ -329,6 +333,9 @@ def _new_categories(tables: TablePair) -> dict[Any, list[str]]:
     return {name: levels for name, levels in unseen.items() if levels}
 
 
+SAMPLED_ROWS = 100_000
+
+
 def diagnose(
     X: Table, *, X_target: Table, ratio: Any = None, alpha: float = 0.05, random_state: Seed = 0
 ) -> Diagnosis:
@@ -339,6 +346,8 @@ def diagnose(
     X, X_target : array, sparse matrix or DataFrame
         Training and target rows, without labels. Frames may hold categories, dates, gaps and
         identifiers, and are matched by column name. Rows are taken to be independent.
+        Of a Dask table, every figure describes a sample of 100,000 rows, except that `weights`
+        is a Dask array for all training rows.
     ratio : ratio estimator, optional
         Supplies the weights; by default `AutoRatio`. The tests do not depend on it.
     alpha : float, default=0.05
@@ -355,6 +364,8 @@ def diagnose(
         If more than a tenth of the target lies outside the training data.
     """
     check_level("alpha", alpha)
+    whole = X
+    X, X_target = (sample_table(rows, SAMPLED_ROWS, random_state)[0] for rows in (X, X_target))
     tables = TablePair(X, X_target)
     task = make_task(BaseEstimator(), X, None, X_target, random_state=random_state)
     ratio, weights = fit_raw_ratio(task, ratio)
@@ -362,15 +373,20 @@ def diagnose(
     test = shift_test(tables, columns, alpha, task.seed)
     uncovered = find_uncovered(tables, ratio, task.seed)
     warn_uncovered(float(uncovered.mean()), "No weighting can correct for them.")
+    all_weights = weights
+    if is_lazy(whole):
+        all_weights = map_table(partial(predict_weights, ratio), whole)
+        all_weights = all_weights / float(all_weights.mean())
     return Diagnosis(
         **vars(test),
         alpha=alpha,
         columns=columns,
-        weights=weights,
+        weights=all_weights,
         ratio=ratio,
         uncovered_rows=uncovered,
         regions=describe_uncovered(tables, uncovered),
         new_categories=_new_categories(tables),
+        _weights=weights,
         _tables=tables,
         _target=task.X_target,
     )

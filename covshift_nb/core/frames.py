@@ -33,6 +33,7 @@ from covshift_nb.core.inputs import (
     select_columns,
     unwrap_target,
 )
+from .lazy import refuse_lazy
 
 # %% ../../nbs/core/11_frames.ipynb #c2b9e41e
 Kind: TypeAlias = Literal["number", "date", "category", "id"]
@@ -228,6 +229,7 @@ def _expand(column: Column, numbers: Floats, one_hot: bool, out: Floats) -> None
 # %% ../../nbs/core/11_frames.ipynb #f3f21722
 def _as_frame(X: Table, name: str) -> pd.DataFrame:
     """Any dense table as a pandas frame whose columns keep their types."""
+    refuse_lazy(X, name)
     if isinstance(X, pd.DataFrame):
         frame = X
     elif hasattr(X, "columns"):

@@ -42,9 +42,12 @@ class Target:
     rows: Table
 
 
-def unwrap_target(X_target: Table) -> Table:
-    """The target's rows, whether or not they came wrapped in a `Target`."""
-    return X_target.rows if isinstance(X_target, Target) else X_target
+def unwrap_target(X_target: Table, *, lazy: bool = False) -> Table:
+    """A table's rows, whether or not they came in a `Target`. Only if `lazy` may they be Dask's."""
+    rows = X_target.rows if isinstance(X_target, Target) else X_target
+    if not lazy:
+        refuse_lazy(rows, "A table")
+    return rows
 
 # %% ../../nbs/core/01_inputs.ipynb #f6b38748
 PIPELINE_ADVICE = (
@@ -53,9 +56,9 @@ PIPELINE_ADVICE = (
 )
 
 
-def align_target(X: Table, X_target: Table) -> Table:
+def align_target(X: Table, X_target: Table, *, lazy: bool = False) -> Table:
     """The target's rows, with a frame's columns in the order of the training frame's."""
-    X_target = unwrap_target(X_target)
+    X, X_target = unwrap_target(X, lazy=lazy), unwrap_target(X_target, lazy=lazy)
     if X_target is None:
         raise ValueError("X_target is required: pass the target's rows as X_target=...")
     if sparse.issparse(X) and not sparse.issparse(X_target):
@@ -125,10 +128,10 @@ def as_matrix(X: Table, name: str = "X", *, finite: bool = True, lazy: bool = Fa
         assert_all_finite(X, input_name=name)
     return X
 
-# %% ../../nbs/core/01_inputs.ipynb #b971235b
-def match_columns(estimator: BaseEstimator, X: Table, *, reset: bool) -> Table:
+# %% ../../nbs/core/01_inputs.ipynb #66aa7c87
+def match_columns(estimator: BaseEstimator, X: Table, *, reset: bool, lazy: bool = False) -> Table:
     """Record the columns of `X` on an estimator (`reset`), or line `X` up with those recorded."""
-    X = unwrap_target(X)
+    X = unwrap_target(X, lazy=lazy)
     if reset and type(X) is np.ndarray and X.ndim == 2:
         # All that validate_data would do, without its search for every kind of data frame.
         vars(estimator).pop("feature_names_in_", None)
@@ -142,17 +145,24 @@ def match_columns(estimator: BaseEstimator, X: Table, *, reset: bool) -> Table:
     return validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
-def check_rows(estimator: BaseEstimator, X: Table, *, reset: bool, **options: bool) -> Matrix:
+def check_rows(
+    estimator: BaseEstimator, X: Table, *, reset: bool, finite: bool = True, lazy: bool = False
+) -> Matrix:
     """`X` as a matrix whose columns are those of the fit; `reset=True` in `fit` records them."""
-    X = unwrap_target(X)
+    X, match = (
+        unwrap_target(X, lazy=lazy),
+        partial(match_columns, estimator, reset=reset, lazy=lazy),
+    )
     if hasattr(X, "columns"):
-        return as_matrix(match_columns(estimator, X, reset=reset), "X", **options)
-    return match_columns(estimator, as_matrix(X, "X", **options), reset=reset)
+        return as_matrix(match(X), finite=finite, lazy=lazy)
+    return match(as_matrix(X, finite=finite, lazy=lazy))
 
 
-def check_target(X: Table, X_target: Table, n_columns: int, **options: bool) -> Matrix:
+def check_target(
+    X: Table, X_target: Table, n_columns: int, *, finite: bool = True, lazy: bool = False
+) -> Matrix:
     """The target as a matrix with the columns of `X`, which is the table as the user gave it."""
-    target = as_matrix(align_target(X, X_target), "X_target", **options)
+    target = as_matrix(align_target(X, X_target, lazy=lazy), "X_target", finite=finite, lazy=lazy)
     if target.shape[1] != n_columns:
         raise ValueError(
             f"X has {n_columns} columns but X_target has {target.shape[1]}. {PIPELINE_ADVICE}"

@@ -26,7 +26,7 @@ def refuse_lazy(value: Any, name: str) -> None:
     if is_lazy(value):
         raise TypeError(
             f"{name} is a Dask collection, which this method cannot take without gathering it "
-            f"into memory. If it fits, pass {name}.compute(); otherwise pass a sample of it."
+            "into memory. If it fits, call .compute() on it; otherwise pass a sample of it."
         )
 
 

@@ -8,7 +8,8 @@ from __future__ import annotations
 # %% auto #0
 __all__ = ['Codes', 'Moments', 'class_moments']
 
-# %% ../../nbs/filters/01_moments.ipynb #1b0ec54e
+# %% ../../nbs/filters/01_moments.ipynb #5bcdd20c
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,10 @@ from numba import njit
 from numpy.typing import NDArray
 from scipy import sparse
 
+from ..core.blocks import Block
+from ..core.cluster import row_blocks
 from ..core.inputs import Floats, Matrix
+from ..core.lazy import gather, is_lazy
 
 # %% ../../nbs/filters/01_moments.ipynb #904fd5d1
 Codes = NDArray[np.intp]
@@ -83,11 +87,20 @@ class Moments(NamedTuple):
         return self.totals[:, 0] @ self.variances / self.totals.sum()
 
 
+def _block_sums(anchors: Floats, block: Block, codes: Codes, weights: Floats) -> Floats:
+    """Deviations from shared anchors simply add up, so Dask's chunks can be summed apart."""
+    rows = block.features().matrix
+    return np.stack(_dense_sums(rows, codes, weights, anchors, rows.shape[1]))
+
+
 def class_moments(X: Matrix, codes: Codes, weights: Floats) -> Moments:
     """The moments of classes `0, 1, ...`, each of which must have some weight."""
-    totals = np.bincount(codes, weights).astype(np.float64)[:, None]
-    heaviest = [np.argmax(weights * (codes == code)) for code in range(len(totals))]
-    if sparse.issparse(X):
+    totals = gather(np.bincount(codes, weights))[0].astype(np.float64)[:, None]
+    heaviest = list(gather(*(np.argmax(weights * (codes == code)) for code in range(len(totals)))))
+    if is_lazy(X):
+        anchors = gather(X[heaviest])[0].astype(np.float64)
+        sums, squares = row_blocks([X]).sum(partial(_block_sums, anchors), [codes], [weights])
+    elif sparse.issparse(X):
         anchors = X[heaviest].toarray().astype(np.float64, copy=False)
         sums, squares = _sparse_sums(X.data, X.indices, X.indptr, codes, weights, anchors)
     else:

@@ -27,16 +27,18 @@ from covshift_nb.core.inputs import (
     Seed,
     Table,
     check_rows,
+    check_sample_weight,
     check_target,
     encode_labels,
     make_generator,
     unwrap_target,
     warn_caller,
 )
+from ..core.lazy import is_lazy
 from .probes import Prober, Score, comparable, discoveries, merge_copies, probe
 from .relief import in_row_order, relief_score
 from .relieff import column_ranges, relieff_score
-from .univariate import positive_count_score, s2n_score, t_score, weighted_rows
+from .univariate import positive_count_score, s2n_score, t_score
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -79,12 +81,15 @@ def as_score(score_func: Any) -> Score:
 # %% ../../nbs/filters/06_selector.ipynb #4b516dbc
 def _row_weights(X: Table, rows: Matrix, X_target: Table, sample_weight: Any, seed: Seed) -> Floats:
     """The user's weights, times the density ratio if there is a target."""
-    weights = weighted_rows(rows, sample_weight)[1]
-    if unwrap_target(X_target) is None:
-        return weights
+    lazy = is_lazy(rows)
+    weights = check_sample_weight(sample_weight, rows.shape[0], lazy=lazy)
+    if weights is None:
+        weights = np.ones_like(rows[:, 0], dtype=np.float64) if lazy else np.ones(rows.shape[0])
+    if unwrap_target(X_target, lazy=True) is None:
+        return weights.copy()
     from covshift_nb.ratios.auto import importance_weights
 
-    target = check_target(X, X_target, rows.shape[1], finite=False)
+    target = check_target(X, X_target, rows.shape[1], finite=False, lazy=True)
     return weights * importance_weights(
         rows, X_target=target, sample_weight=sample_weight, random_state=seed
     )
@@ -165,8 +170,18 @@ class FilterSelector(SelectorMixin, BaseEstimator):
 
     def fit(self, X: Table, y: Any, sample_weight: Any = None, *, X_target: Table = None) -> Self:
         """Score the columns; with `X_target`, as they would score on the target's rows."""
-        rows = check_rows(self, X, reset=True, finite=False)
+        rows = check_rows(self, X, reset=True, finite=False, lazy=True)
         fdr, n_rounds = _check_settings(self, rows.shape[1])
+        if is_lazy(rows):
+            if n_rounds or score_name(self.score_func) not in ("t", "s2n", "tp"):
+                raise TypeError(
+                    "On a Dask collection, FilterSelector needs k and 't', 's2n' or 'tp': "
+                    "probes and neighbours would gather it into memory."
+                )
+            self.weights_ = _row_weights(X, rows, X_target, sample_weight, self.random_state)
+            self.scores_ = as_score(self.score_func)(rows, y, self.weights_)
+            self.pvalues_ = self.probe_scores_ = None
+            return self._select(self.scores_, rows.shape[1])
         self.weights_ = _row_weights(X, rows, X_target, sample_weight, self.random_state)
         prober = _make_prober(self, rows, y, n_rounds)
         self.scores_ = prober.score(prober.X, prober.y, prober.weights)
@@ -179,6 +194,9 @@ class FilterSelector(SelectorMixin, BaseEstimator):
             is_univariate = score_name(self.score_func) in ("t", "s2n", "tp")
             self.pvalues_, self.probe_scores_ = probe(prober, merit, fdr or 0.05, is_univariate)
             count = discoveries(self.pvalues_, fdr).sum() if fdr else count
+        return self._select(merit, count)
+
+    def _select(self, merit: Floats, count: int) -> Self:
         best_first = np.argsort(-merit, kind="stable")
         self.ranking_, chosen = np.empty_like(best_first), best_first[:count][: self.k]
         self.ranking_[best_first] = np.arange(1, len(best_first) + 1)
@@ -189,7 +207,7 @@ class FilterSelector(SelectorMixin, BaseEstimator):
         """The kept columns. A frame's columns are matched by name."""
         check_is_fitted(self)
         rows = check_rows(
-            self, X, reset=False, finite=not self.__sklearn_tags__().input_tags.allow_nan
+            self, X, reset=False, finite=not self.__sklearn_tags__().input_tags.allow_nan, lazy=True
         )
         if len(self.selected_) == 0:
             warn_caller(
@@ -231,7 +249,7 @@ class FilterSelector(SelectorMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-# %% ../../nbs/filters/06_selector.ipynb #b807d714
+# %% ../../nbs/filters/06_selector.ipynb #b0da6558
 def _check_settings(selector: FilterSelector, n_columns: int) -> tuple[float | None, int]:
     """The false discovery rate that applies, if any, and the number of rounds of probes."""
     as_score(selector.score_func)

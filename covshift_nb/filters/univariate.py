@@ -10,14 +10,15 @@ __all__ = ['Labelled', 'weighted_rows', 'check_labelled', 'checked_moments', 'si
            'positive_count_score']
 
 # %% ../../nbs/filters/02_univariate.ipynb #7a7f517b
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.utils import assert_all_finite
 
+from ..core.cluster import row_blocks
 from covshift_nb.core.inputs import (
     Floats,
     Matrix,
@@ -25,7 +26,9 @@ from covshift_nb.core.inputs import (
     as_matrix,
     check_sample_weight,
     encode_labels,
+    encode_lazy_labels,
 )
+from ..core.lazy import gather, is_lazy, lazy_array
 
 if TYPE_CHECKING:
     from covshift_nb.filters.moments import Moments
@@ -61,8 +64,24 @@ def _encode(y: Any, weights: Floats) -> tuple[NDArray[Any], NDArray[np.intp]]:
     return encode_labels(y, len(weights), weights)
 
 
-def check_labelled(X: Table, y: Any, sample_weight: Any) -> Labelled:
+def _lazy_labelled(X: Table, y: Any, sample_weight: Any) -> Labelled:
+    """`check_labelled` for a Dask table. Rows of weight zero stay, in the first class."""
+    X = as_matrix(X, lazy=True)
+    weights = check_sample_weight(sample_weight, len(X), lazy=True)
+    classes, codes = encode_lazy_labels(y, len(X), weights)
+    codes = lazy_array(codes)
+    if weights is None:
+        return Labelled(X, codes, np.ones_like(codes, dtype=np.float64), classes)
+    weights = lazy_array(weights).rechunk(codes.chunks)
+    present = np.flatnonzero(gather(np.bincount(codes, weights))[0])
+    codes = codes.map_blocks(partial(np.searchsorted, present), meta=codes._meta) * (weights > 0)
+    return Labelled(X, codes, weights, classes[present])
+
+
+def check_labelled(X: Table, y: Any, sample_weight: Any, *, lazy: bool = False) -> Labelled:
     """The arguments of a score, checked, without the rows of weight zero."""
+    if lazy and is_lazy(X):
+        return _lazy_labelled(X, y, sample_weight)
     X, weights = weighted_rows(X, sample_weight)
     classes, codes = _encode(y, weights)
     if not weights.all():
@@ -78,7 +97,7 @@ def checked_moments(data: Labelled) -> Moments:
 
     moments = class_moments(data.X, data.codes, data.weights)
     if not np.isfinite(moments.variances).all():
-        assert_all_finite(data.X, input_name="X")
+        row_blocks([data.X]).check_finite()
         raise ValueError("X holds values too large to square: rescale its columns.")
     return moments
 
@@ -105,9 +124,9 @@ def t_score(X: Table, y: Any, sample_weight: Any = None) -> Floats:
     array of shape (n_columns,)
         Zero for a constant column, infinity for one that varies only between the classes.
     """
-    data = check_labelled(X, y, sample_weight)
+    data = check_labelled(X, y, sample_weight, lazy=True)
     moments = checked_moments(data)
-    n_classes, n_rows = len(data.classes), max(data.weights.sum(), len(data.weights))
+    n_classes, n_rows = len(data.classes), max(moments.totals.sum(), int((data.weights > 0).sum()))
     shares = moments.totals[:, 0] / moments.totals.sum()
     between = shares @ (moments.offsets - shares @ moments.offsets) ** 2 / (n_classes - 1)
     within = moments.pooled_variance / max(n_rows - n_classes, 1)
@@ -130,7 +149,7 @@ def s2n_score(X: Table, y: Any, sample_weight: Any = None) -> Floats:
     array of shape (n_columns,)
         Zero for a constant column, infinity for one that varies only between the classes.
     """
-    moments = checked_moments(check_labelled(X, y, sample_weight))
+    moments = checked_moments(check_labelled(X, y, sample_weight, lazy=True))
     spread = np.sqrt(moments.variances).mean(axis=0)
     return signal_over_noise(2 * moments.offsets.std(axis=0), spread)
 
@@ -154,8 +173,8 @@ def positive_count_score(
     -------
     array of shape (n_columns,)
     """
-    X, codes, weights, classes = check_labelled(X, y, sample_weight)
-    assert_all_finite(X, input_name="X")
+    X, codes, weights, classes = check_labelled(X, y, sample_weight, lazy=True)
+    row_blocks([X]).check_finite()
     labels = classes.tolist()
     if pos_label is None and len(labels) > 2:
         raise ValueError(
@@ -165,4 +184,6 @@ def positive_count_score(
     if pos_label is not None and pos_label not in labels:
         raise ValueError(f"pos_label={pos_label!r} is not among the labels {labels[:10]}.")
     positive = codes == (1 if pos_label is None else labels.index(pos_label))
+    if is_lazy(X):
+        return gather((weights * positive) @ (X > 0))[0]
     return weights[positive] @ (X[positive] > 0)

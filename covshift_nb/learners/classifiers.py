@@ -99,7 +99,7 @@ class ShiftClassifier(Settings, ClassifierMixin, BaseEstimator, ABC):
         sample_weight = check_sample_weight(sample_weight, train.shape[0], lazy=is_lazy(train))
         classes, codes = encode_lazy_labels(y, train.shape[0], sample_weight)
         signs = class_signs(codes, len(classes))
-        if unwrap_target(X_target) is None:
+        if unwrap_target(X_target, lazy=True) is None:
             self._fit_unadapted(train, signs, sample_weight)
             warn_no_target(self)
         else:

@@ -10,19 +10,22 @@ __all__ = ['WIDE', 'DenseViewer', 'SparseViewer', 'bend', 'fit_candidates', 'Ble
            'AutoRatio', 'importance_weights']
 
 # %% ../../nbs/ratios/14_auto.ipynb #7ca584ad
+import sys
 from dataclasses import dataclass, field
 from functools import partial
 from numbers import Integral
 from operator import attrgetter
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import optimize, sparse
 from scipy.special import chdtri, rel_entr
+from sklearn.base import clone
 from sklearn.preprocessing import normalize
 from sklearn.utils import Tags
 from sklearn.utils.extmath import randomized_svd, row_norms
+from sklearn.utils.validation import check_is_fitted
 
 from ..core.blocks import own_threads
 from ..core.design import check_positive
@@ -33,9 +36,13 @@ from covshift_nb.core.inputs import (
     Seed,
     Table,
     align_target,
+    check_sample_weight,
     make_generator,
 )
 from ..core.kernels import stack_rows
+from ..core.lazy import gather, is_lazy
+from ..core.samples import count_rows, map_table, sample_table
+from ..core.weights import WeightScale
 from .held_out import Curve, Pool, calibrate, draw_sample, trust
 from .identity import BaseRatio, LogRatios
 from .sharp_models import level_effects, sparse_model, tree_model
@@ -282,6 +289,40 @@ class AutoRatio(BaseRatio):
         random_state: Seed = 0,
     ) -> None:
         self.max_weight, self.max_samples, self.random_state = max_weight, max_samples, random_state
+
+    def fit(
+        self, X: Table, y: Any = None, *, X_target: Table = None, sample_weight: Any = None
+    ) -> Self:
+        """Estimate `weights_`. Dask tables are sampled, and no row's weight is then held out."""
+        sample, positions = sample_table(X, self.max_samples or sys.maxsize, self.random_state)
+        X_target = sample_table(X_target, self.max_samples or sys.maxsize, self.random_state)[0]
+        if not is_lazy(X):
+            return super().fit(X, X_target=X_target, sample_weight=sample_weight)
+        counts = check_sample_weight(
+            sample_weight, 0 if sample_weight is None else count_rows(X), lazy=True
+        )
+        (some,) = gather(None if counts is None else counts[positions])
+        super().fit(sample, X_target=X_target, sample_weight=some)
+        self.log_ratios_ = self._lazy_log_ratios(X)
+        self._scale = WeightScale(self.log_ratios_, self.max_weight, counts)
+        self.weights_ = self._scale(self.log_ratios_)
+        return self
+
+    def predict_weights(self, X: Table) -> Floats:
+        """Weights for any rows, on the scale of `weights_`; each depends on its own row alone."""
+        if not is_lazy(X):
+            return super().predict_weights(X)
+        check_is_fitted(self, "weights_")
+        return self._scale(self._lazy_log_ratios(X))
+
+    def _lazy_log_ratios(self, X: Table) -> Floats:
+        model = clone(self)  # the workers need the fitted model, not its results for every row
+        model.encoder_, model._ensemble, model.evidence_ = (
+            self.encoder_,
+            self._ensemble,
+            self.evidence_,
+        )
+        return map_table(lambda part: model._log_ratio(model._check_rows(part)), X)
 
     def _check_samples(self, X: Table, X_target: Table) -> tuple[Matrix, Matrix]:
         X_target = align_target(X, X_target)

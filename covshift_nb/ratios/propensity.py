@@ -19,6 +19,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import _num_samples
 
 from ..core.inputs import Floats, Seed, Table
+from ..core.lazy import refuse_lazy
 from ..core.pipeline import take_rows
 from ..core.weights import check_max_weight, normalize_weights
 from .auto import AutoRatio
@@ -68,6 +69,7 @@ def propensity_weights(
         rows selected over the row's estimated probability of selection.
     """
     check_max_weight(max_weight)
+    refuse_lazy(X, "X")
     mask = _as_mask(selected, X)
     if mask.all():
         return np.ones(len(mask))
