@@ -86,7 +86,7 @@ class Analysis:
         """What was done, in sentences."""
         task = "an amount" if self.classes is None else f"one of {len(self.classes)} classes"
         families = [FAMILIES[family] for family in self.choice.comparison["family"].unique()]
-        method = "importance-weighted" if self.adapt else "ordinary"
+        method = "plain and weighted" if self.adapt else "plain"
         rivals = f" over {' and '.join(families[1:])}" if families[1:] else ""
         how = f"{'chosen' if rivals else 'tuned'}{rivals} by {method} cross-validation"
         actions = [f"The label was predicted as {task}, with {families[0]}, {how}."]
