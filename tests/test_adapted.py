@@ -125,6 +125,19 @@ def test_the_foreseen_gain_is_required_on_small_tables_only():
     assert decide(iter(unforeseen), n_effective=2000).strength == 0.5
 
 
+def test_one_row_of_a_class_is_no_evidence():
+    assert adapt(LogisticRegression()).fit(X, np.arange(len(X)) == 3, X_TARGET).strength_ == 0
+
+
+def test_transformers_are_fitted_within_each_fold():
+    def whole(model, X, y, sample_weight=None):
+        return len(model)
+
+    model = make_pipeline(StandardScaler(), Ridge(alpha=50))
+    shared, refitted = (adapt(model, scoring=s).fit(X, Y, X_TARGET) for s in (None, whole))
+    assert_allclose(shared.evidence_, refitted.evidence_)
+
+
 def test_copies_of_rows_are_no_further_evidence():
     once = adapt(Ridge()).fit(X, Y, X_target=X_TARGET).evidence_
     copied = adapt(Ridge()).fit(X.repeat(4, axis=0), Y.repeat(4), X_target=X_TARGET).evidence_
@@ -229,6 +242,7 @@ def test_splitters_and_groups():
 @pytest.mark.parametrize(
     ("options", "arguments", "message"),
     [
+        ({"ratio": LogisticRegression()}, {}, "ClassifierRatio"),
         ({"strength": 2}, {}, "strength"),
         ({"scoring": "neg_max_error"}, {}, "takes no sample_weight"),
         ({"estimator": LogisticRegression()}, {}, "AdaptedClassifier"),

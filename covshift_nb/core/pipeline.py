@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['takes_target', 'Pipeline', 'make_pipeline', 'resample_rows', 'take_rows', 'fit_weighted']
+__all__ = ['can_walk', 'takes_target', 'Pipeline', 'make_pipeline', 'resample_rows', 'take_rows', 'fit_weighted']
 
 # %% ../../nbs/core/12_pipeline.ipynb #55cae10c
 import time
@@ -43,7 +43,7 @@ def _is_step(step: Any) -> bool:
     return step is not None and step != "passthrough"
 
 
-def _can_walk(estimator: Any) -> bool:
+def can_walk(estimator: Any) -> bool:
     """Whether this is a pipeline of transformers. Some subclasses hold samplers instead."""
     return isinstance(estimator, stock.Pipeline) and all(
         hasattr(step, "transform") for _, step in estimator.steps[:-1] if _is_step(step)
@@ -201,7 +201,7 @@ def resample_rows(weights: Floats, labels: Any = None, random_state: Seed = 0) -
 # %% ../../nbs/core/12_pipeline.ipynb #4a307120
 def _weight_keyword(estimator: Any) -> str | None:
     """The fit parameter by which weights reach the learner, with routing off; `None` if none."""
-    if _can_walk(estimator):
+    if can_walk(estimator):
         name, last = estimator.steps[-1]
         keyword = _weight_keyword(last) if _is_step(last) else None
         return keyword and f"{name}__{keyword}"
@@ -223,7 +223,7 @@ def _fit_weighted(
     model: Any, X: Table, y: Any, weights: Floats | None, X_target: Table, random_state: Seed
 ) -> None:
     """Fit `model` in place."""
-    if _can_walk(model) and _is_step(model.steps[-1][1]):
+    if can_walk(model) and _is_step(model.steps[-1][1]):
         X, X_target, _ = _fit_transformers(model, "fit", X, y, X_target, {})
         return _fit_weighted(model.steps[-1][1], X, y, weights, X_target, random_state)
     params = {}

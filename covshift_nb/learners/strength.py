@@ -7,8 +7,8 @@ from __future__ import annotations
 
 # %% auto #0
 __all__ = ['ENOUGH_ROWS', 'TARGET_ROWS_PER_FOLD', 'STRENGTHS', 'MIN_STANDARD_ERRORS', 'MIN_EFFECTIVE_ROWS',
-           'AMPLE_EFFECTIVE_ROWS', 'EVEN_SHARE', 'MAX_UNCOVERED_SHARE', 'plan_folds', 'Evidence', 'gather_evidence',
-           'Choice', 'is_supported', 'decide', 'choose_strength']
+           'AMPLE_EFFECTIVE_ROWS', 'MIN_MINORITY', 'EVEN_SHARE', 'MAX_UNCOVERED_SHARE', 'plan_folds', 'Evidence',
+           'gather_evidence', 'Choice', 'is_supported', 'decide', 'choose_strength']
 
 # %% ../../nbs/learners/09_strength.ipynb #bb7ce322
 import warnings
@@ -16,12 +16,14 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from ..core.inputs import Floats, Table, make_generator
 from ..core.overlap import OverlapWarning, check_overlap
-from ..core.pipeline import fit_weighted, take_rows
+from ..core.pipeline import can_walk, fit_weighted, take_rows, takes_target
 from ..core.scoring import Scoring, weighted_score
 from ..core.weights import effective_sample_size
 from .gain import Outputs, estimate_gain, foresee_residuals
@@ -50,26 +52,51 @@ class _Fold(NamedTuple):
     target: Rows
 
 
+class _Prepared(NamedTuple):
+    fold: _Fold
+    learner: Any
+    X: Table
+    X_test: Table
+    X_sample: Table  # of the target
+
+
 class _Answers(NamedTuple):
     held_out: Floats
     target: Floats
     score: float
 
 
-def _answer(
-    task: Task, weights: Floats, strength: float, fold: _Fold, scoring: Scoring
-) -> _Answers | ValueError:
-    X, y = take_rows(task.X, fold.train), take_rows(task.y, fold.train)
-    X_test, score = take_rows(task.X, fold.test), 0.0
-    applied = flatten(task, weights, strength, fold.train)
+def _prepare(task: Task, fold: _Fold, scoring: Scoring) -> _Prepared | ValueError:
+    model, y = task.estimator, take_rows(task.y, fold.train)
+    X, X_test = take_rows(task.X, fold.train), take_rows(task.X, fold.test)
+    X_sample = take_rows(task.X_target, fold.target)
+    # A scorer of the user's own may look into the model or the rows, so it gets them whole.
+    if not can_walk(model) or len(model) < 2 or takes_target(model) or callable(scoring):
+        return _Prepared(fold, model, X, X_test, X_sample)
     try:
-        model = fit_weighted(task.estimator, X, y, applied, task.seed, X_target=task.X_target)
+        transformers = clone(model[:-1])
+        (X,) = indexable(transformers.fit_transform(X, y))
+        return _Prepared(fold, model[-1], X, *map(transformers.transform, (X_test, X_sample)))
+    except ValueError as error:
+        return error
+
+
+def _answer(
+    task: Task, weights: Floats, strength: float, prepared: Any, scoring: Scoring
+) -> _Answers | ValueError:
+    if isinstance(prepared, ValueError):
+        return prepared
+    fold, learner, X, X_test, X_sample = prepared
+    y, y_test, score = take_rows(task.y, fold.train), take_rows(task.y, fold.test), 0.0
+    applied = flatten(task, weights, strength, fold.train)
+    target = task.X_target if takes_target(learner) else None
+    try:
+        model = fit_weighted(learner, X, y, applied, task.seed, X_target=target)
         if scoring is not None:
             judges = (task.counts * weights)[fold.test]
             with warnings.catch_warnings(action="ignore", category=UndefinedMetricWarning):
-                score = weighted_score(model, X_test, take_rows(task.y, fold.test), judges, scoring)
-        on_target = _outputs(task, model, take_rows(task.X_target, fold.target))
-        return _Answers(_outputs(task, model, X_test), on_target, score)
+                score = weighted_score(model, X_test, y_test, judges, scoring)
+        return _Answers(_outputs(task, model, X_test), _outputs(task, model, X_sample), score)
     except ValueError as error:
         return error
 
@@ -120,13 +147,14 @@ def gather_evidence(
     """The evidence for each of `STRENGTHS` in turn."""
 
     def cross_fit(strength: float) -> list[Any]:
-        jobs = (delayed(_answer)(task, weights, strength, fold, scoring) for fold in folds)
-        return Parallel(n_jobs=n_jobs)(jobs)
+        return run(delayed(_answer)(task, weights, strength, each, scoring) for each in prepared)
 
+    run = Parallel(n_jobs=n_jobs)
+    prepared = run(delayed(_prepare)(task, fold, scoring) for fold in folds)
     answers = cross_fit(0)
     working = [k for k, answer in enumerate(answers) if isinstance(answer, _Answers)]
     if len(working) >= 2:
-        folds, answers = [folds[k] for k in working], [answers[k] for k in working]
+        folds, prepared, answers = ([of[k] for k in working] for of in (folds, prepared, answers))
     plain, plain_scores = _stack(answers)
     held = np.concatenate([fold.test for fold in folds])
     residuals, judges = _true_outputs(task)[held] - plain.held_out, task.counts * weights
@@ -151,6 +179,7 @@ def gather_evidence(
 MIN_STANDARD_ERRORS = 1.0
 MIN_EFFECTIVE_ROWS = 30
 AMPLE_EFFECTIVE_ROWS = 500
+MIN_MINORITY = 5
 EVEN_SHARE = 0.98
 MAX_UNCOVERED_SHARE = 0.5
 
@@ -208,6 +237,8 @@ def _obstacle(task: Task, weights: Floats, n_effective: float) -> str | None:
         uncovered = check_overlap(task.features[0], task.features[1])
     if uncovered > MAX_UNCOVERED_SHARE:
         return f"{uncovered:.0%} of the target lies outside the training data"
+    if task.codes is not None and len(task.codes) - np.bincount(task.codes).max() < MIN_MINORITY:
+        return "nearly all rows are of one class, which leaves too few to tell if weights help"
     counted = weights[task.counts > 0]
     if effective_sample_size(counted) > EVEN_SHARE * len(counted):
         return "the weights are all but equal"

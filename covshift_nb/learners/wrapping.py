@@ -41,7 +41,7 @@ from covshift_nb.core.inputs import (
     unwrap_target,
     warn_no_target,
 )
-from ..core.pipeline import fit_weighted, take_rows
+from ..core.pipeline import fit_weighted, take_rows, takes_target
 from ..ratios.auto import AutoRatio
 
 # %% ../../nbs/learners/05_wrapping.ipynb #e9a56c3d
@@ -132,6 +132,7 @@ def make_task(
     classes, codes = None, None
     if is_classifier(estimator):
         classes, codes = encode_labels(y, n_rows, sample_weight)
+        y = y if np.ndim(y) == 1 else classes[codes]  # a column has been warned of once
     seed = int(make_generator(random_state).integers(2**31))
     return Task(seeded(estimator, seed), X, y, X_target, sample_weight, classes, codes, seed)
 
@@ -141,6 +142,11 @@ def fit_ratio(task: Task, ratio: Any) -> tuple[Any, Floats]:
     if task.X_target is None:
         return None, np.ones(len(task.counts))
     ratio = AutoRatio(random_state=task.seed) if ratio is None else ratio
+    if not takes_target(ratio):
+        raise ValueError(
+            f"ratio must estimate weights from X_target, which {ratio!r} does not. To use a "
+            "classifier for that, pass ClassifierRatio(classifier)."
+        )
     X, X_target = task.tables
     ratio = fit_weighted(ratio, X, None, task.sample_weight, X_target=X_target)
     last = ratio[-1] if isinstance(ratio, Pipeline) else ratio
