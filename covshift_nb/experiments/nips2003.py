@@ -98,6 +98,7 @@ def plot_curves(curves: pd.DataFrame, figure: Figure) -> None:
         ax.plot("columns", "cross_validated", "o--", data=curve, markersize=3, label="five folds")
         ax.axvline(nips2003_pipeline(name)["select"].k, color="0.7", zorder=0, label="poster")
         ax.set(title=name.upper(), xscale="log", xlabel="columns kept")
+        ax.tick_params(which="minor", labelbottom=False)
     axes[0].set(ylabel="balanced error", ylim=(0, None))
     axes[0].legend(fontsize="small")
 
