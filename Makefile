@@ -32,7 +32,7 @@ pytest: $(VENV)/.installed-dev
 test-oldest:
 	$(PYTHON) -m venv --clear $(OLDEST)
 	$(OLDEST)/bin/pip install --quiet uv
-	$(UV_OLDEST) install --quiet --resolution lowest-direct --editable '.[io]'
+	$(UV_OLDEST) install --quiet --resolution lowest-direct --editable '.[io,dask]'
 	$(UV_OLDEST) freeze --quiet --exclude-editable > $(OLDEST)/versions.txt
 	$(UV_OLDEST) install --quiet --constraints $(OLDEST)/versions.txt --editable '.[dev]'
 	OMP_NUM_THREADS=1 $(OLDEST)/bin/pytest -q -n auto

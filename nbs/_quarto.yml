@@ -11,10 +11,11 @@ format:
     # Browsers draw MathML themselves, so formulas need no script from the network.
     html-math-method: mathml
     code-overflow: scroll
+    tbl-colwidths: false
     grid:
-      sidebar-width: 290px
-      body-width: 900px
-      margin-width: 230px
+      sidebar-width: 270px
+      body-width: 880px
+      margin-width: 220px
 
 filters: [readme_links.lua]
 

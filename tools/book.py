@@ -24,8 +24,8 @@ from covshift_nb import datasets
 
 DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
 HEADINGS = {"param": "Parameters", "attribute": "Attributes"}
-# In prose these are scikit-learn's as often as ours, unless `cs.` stands before them.
-AMBIGUOUS = {"Pipeline"}
+# In prose these more often mean scikit-learn's class, and the method of a ratio.
+AMBIGUOUS = {"Pipeline", "predict_weights"}
 
 
 @cache
@@ -104,7 +104,7 @@ def signature(name, value):
 
 def definition(term, description):
     """One item of a Markdown definition list."""
-    return f"{term}\n:   " + (description or "&nbsp;").replace("\n", "\n    ")
+    return f"{term}\n:   " + (description or "<span></span>").replace("\n", "\n    ")
 
 
 def describe(value):
@@ -147,6 +147,18 @@ def without_parameter_lists(source):
     return re.sub(r'"""([^\n]*)\n\n(?:(?!""").)*?-{5,}.*?"""', r'"""\1"""', source, flags=re.DOTALL)
 
 
+def tidy_example(cell):
+    """Fold a cell that only imports, and keep its output free of scripts from the network."""
+    nodes = cell.parsed_()
+    if nodes and all(isinstance(node, ast.Import | ast.ImportFrom) for node in nodes):
+        cell.source = f"#| code-fold: true\n#| code-summary: Imports\n{cell.source}"
+    # Quarto loads jQuery for any HTML output, in case it is a widget. Markdown may hold HTML too.
+    for data in (output.get("data", {}) for output in cell.outputs):
+        if "text/html" in data:
+            data["text/markdown"] = f"````{{=html}}\n{''.join(data.pop('text/html'))}\n````"
+    return cell
+
+
 class Pages(Processor):
     """Lay out one notebook for the site."""
 
@@ -170,7 +182,7 @@ class Pages(Processor):
         """The cells that stand for one: `exports` shows its source, and `export` folds it."""
         directives = cell.directives_.keys() if cell.cell_type == "code" else set()
         if not directives & {"export", "exports", "exporti", "default_exp"}:
-            return [cell]
+            return [tidy_example(cell) if cell.cell_type == "code" else cell]
         names = [node.name for node in cell.parsed_() or [] if isinstance(node, DEFINITIONS)]
         if not names and "exports" not in directives:
             return []
