@@ -55,11 +55,17 @@ def test_select_ranks_for_the_target():
 
 def test_select_takes_a_quantity_and_odd_columns(capsys):
     frame = make_frame().assign(y=lambda frame: frame["d"] ** 2, name=[f"n{i}" for i in range(400)])
-    ranking = run_select(frame.rename(columns={"d": r"=$\bad{$"}).assign(same=1))
+    ranking = run_select(
+        frame.rename(columns={"d": r"=$\bad{$"}).assign(same=1), "--score", "relieff"
+    )
     assert (ranking["feature"][0], ranking["feature"].iloc[-1]) == (r"'=$\bad{$", "same")
     assert "Left out name" in capsys.readouterr().out
-    assert main(["select", "train.csv", "--label", "y", "--score", "t", "--out", "other"]) == 1
-    assert "--score relieff" in capsys.readouterr().err
+
+
+def test_select_sees_a_category_behind_a_quantity():
+    frame = make_frame().assign(site=np.tile(["coast", "inland"], 200))
+    frame["y"] = frame["d"] + 2 * (frame["site"] == "coast")
+    assert set(run_select(frame)["column"][:3]) == {"site", "d"}
 
 
 def test_select_puts_a_leak_first():

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['SELECT_FILES', 'SCORE_HELP', 'TARGET_HELP', 'FDR_HELP', 'encode_features', 'choose_score', 'draw_ranking',
+__all__ = ['SELECT_FILES', 'SCORE_HELP', 'TARGET_HELP', 'FDR_HELP', 'encode_features', 'score_and_labels', 'draw_ranking',
            'describe_ranking', 'ScoreName', 'select']
 
 # %% ../../nbs/cli/10_select.ipynb #c95db86a
@@ -42,19 +42,19 @@ def encode_features(X: Table) -> tuple[Matrix, pd.DataFrame, list[str]]:
     names = {"feature": encoder.get_feature_names_out(), "column": X.columns[encoder.origin_]}
     return encoder.transform(X), pd.DataFrame(names), encoder.id_columns_
 
-# %% ../../nbs/cli/10_select.ipynb #38b2c00f
-def choose_score(name: str, classify: bool) -> Any:
-    """The score that a name stands for, given the kind of label."""
+# %% ../../nbs/cli/10_select.ipynb #78779f48
+def score_and_labels(name: str, y: pd.Series, classify: bool, notes: list[str]) -> tuple[Any, Any]:
+    """The score that a name stands for, and the labels in the form that it takes."""
+    import pandas as pd
+
     from covshift_nb.filters.relieff import relieff_score
 
     if classify:
-        return "s2n" if name == "auto" else name
-    if name not in ("auto", "relieff"):
-        raise ValueError(
-            f"The score {name} needs classes, but the label looks like a quantity. "
-            "Use --score relieff, or --task classification."
-        )
-    return partial(relieff_score, regression=True)
+        return name, pd.Categorical(y)
+    if name == "relieff":
+        return partial(relieff_score, regression=True), y
+    notes.append("The label is a quantity, so its fifths, low to high, were scored as classes.")
+    return name, (5 * (y.rank() - 0.5) / len(y)).astype(int)
 
 
 def draw_ranking(selector: FilterSelector, ranking: pd.DataFrame) -> Figure:
@@ -93,7 +93,6 @@ def describe_ranking(ranking: pd.DataFrame, fdr: float | None) -> str:
 
 # %% ../../nbs/cli/10_select.ipynb #2f3254a9
 class ScoreName(StrEnum):
-    AUTO = "auto"
     T = "t"
     S2N = "s2n"
     TP = "tp"
@@ -102,7 +101,7 @@ class ScoreName(StrEnum):
 
 
 SELECT_FILES = ("ranking.csv", "ranking.png")
-SCORE_HELP = "auto is s2n for classes and relieff for a quantity. relieff also finds interactions."
+SCORE_HELP = "t and s2n judge each column alone. relieff is slower, and finds interactions."
 TARGET_HELP = "Rank the features for these rows, which need no label."
 FDR_HELP = "The share of useless features to accept among those selected: 0.05 without --k."
 
@@ -113,7 +112,7 @@ def select(
     out: shared.Out,
     label: shared.Label = None,
     target: Annotated[Path | None, typer.Option(metavar="FILE", help=TARGET_HELP)] = None,
-    score: Annotated[ScoreName, typer.Option(help=SCORE_HELP)] = ScoreName.AUTO,
+    score: Annotated[ScoreName, typer.Option(help=SCORE_HELP)] = ScoreName.S2N,
     k: Annotated[
         int | None, typer.Option("--k", "-k", min=1, metavar="N", help="Select at most so many.")
     ] = None,
@@ -154,7 +153,8 @@ def select(
         inputs = read_arguments(context, needs_label=True)
         X, y = inputs.training_rows()
         classify = is_classification(y, task.value)
-        selector = cs.FilterSelector(choose_score(score.value, classify), k, fdr, random_state=seed)
+        score_func, labels = score_and_labels(score.value, y, classify, inputs.notes)
+        selector = cs.FilterSelector(score_func, k, fdr, random_state=seed)
         if target is not None:
             begin("Weighting the rows")
             weights = cs.importance_weights(X, X_target=inputs.X_target, random_state=seed)
@@ -162,7 +162,7 @@ def select(
             inputs.notes.append(f"Weighted for the target, the rows count as {effective}.")
         begin("Scoring the columns")
         rows, names, left_out = encode_features(X)
-        scored = selector.fit(rows, pd.Categorical(y) if classify else y, weights).to_frame()
+        scored = selector.fit(rows, labels, weights).to_frame()
         names = names.iloc[selector.ranking_.argsort()].set_axis(scored.index)
         ranking = pd.concat([scored.pop("rank"), names, scored], axis=1)
         begin("Writing the results")
