@@ -74,6 +74,7 @@ def test_coverage_holds_on_average_even_for_a_model_that_memorises():
     assert np.mean(rates) == pytest.approx(0.81, abs=0.03)
 
 
+@pytest.mark.filterwarnings("ignore:About")
 def test_the_ratio_never_sees_the_calibration_rows():
     X, y = draw(200, 0)
     model = cs.ConformalRegressor(LinearRegression(), ratio=ExactRatio(), calibration_size=0.3)

@@ -192,3 +192,18 @@ def test_bad_input_is_named():
             cs.diagnose(X, **arguments)
     with pytest.raises(ValueError, match="'age'"):
         cs.diagnose(X, X_target=X).plot_column("age")
+
+
+def test_assessment_lifts_a_cap():
+    X, X_target, _ = cs.datasets.make_shift("mean", 300)
+    capped = cs.LogisticRatio(max_weight=2)
+    found = cs.diagnose(X, X_target=X_target, ratio=capped)
+    np.testing.assert_allclose(found.weights, cs.LogisticRatio().fit(X, X_target=X_target).weights_)
+    assert found.weights.max() > 2 and capped.max_weight == 2
+
+
+def test_a_few_uncovered_rows_get_a_region_of_their_own_size():
+    target = customers(1, 2000).eval("income = income * 1.8")
+    target.loc[:9, "city"] = "Kobe"
+    regions = cs.diagnose(customers(0, 2000), X_target=target).regions
+    assert regions.to_numpy().tolist() == [["city is Kobe", 0.005, 0.0]]

@@ -155,7 +155,9 @@ def _best_condition(column: ColumnCounts, row_merit: Floats) -> Condition:
 # %% ../../nbs/assess/03_coverage.ipynb #7a3920e1
 def _grow_region(tables: TablePair, left: NDArray[np.bool_]) -> tuple[list[str], NDArray[np.bool_]]:
     """The conditions of one region that holds many rows of `left`, and the pooled rows in it."""
-    merit = np.concatenate([np.full(tables.m, -2 / tables.m), left / left.sum()])
+    # The fewer rows there are to describe, the more tightly a region must fit them.
+    penalty = max(2, 0.1 / left.mean()) / tables.m
+    merit = np.concatenate([np.full(tables.m, -penalty), left / left.sum()])
     texts: list[str] = []
     inside = np.ones(len(merit), dtype=bool)
     while tables.counted and len(texts) < 3:
@@ -175,8 +177,8 @@ def describe_uncovered(tables: TablePair, uncovered: NDArray[np.bool_]) -> pd.Da
     while left.sum() > uncovered.sum() / 10 and len(regions) < 3:
         texts, inside = _grow_region(tables, left)
         train, target = np.split(inside, [tables.m])
-        # A region that is about as common in training does not explain anything.
-        if not texts or not (left & target).any() or train.mean() > target.mean() / 3:
+        explains = np.sum(left & target) > uncovered.sum() / 20
+        if not (texts and explains and uncovered[target].mean() > 0.5):
             break
         regions.append((" and ".join(texts), target.mean(), train.mean()))
         left &= ~target

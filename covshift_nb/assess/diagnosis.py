@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
 from . import plots
@@ -47,6 +47,9 @@ def fit_raw_ratio(task: Task, ratio: Any) -> tuple[Any, Floats]:
     """Any ratio fitted to raw tables, and its weights, with no word about overlap."""
     if not isinstance(ratio, AutoRatio | Pipeline | None):
         ratio = make_pipeline(FrameEncoder(), ratio)
+    if ratio is not None:
+        caps = [name for name in ratio.get_params() if name.endswith("max_weight")]
+        ratio = clone(ratio).set_params(**dict.fromkeys(caps))
     with warnings.catch_warnings(action="ignore", category=OverlapWarning):
         return fit_ratio(task, ratio)
 
@@ -349,7 +352,7 @@ def diagnose(
         Of a Dask table, every figure describes a sample of 100,000 rows, except that `weights`
         is a Dask array for all training rows.
     ratio : ratio estimator, optional
-        Supplies the weights; by default `AutoRatio`. The tests do not depend on it.
+        Supplies the weights, without its cap; by default `AutoRatio`. The tests do not use it.
     alpha : float, default=0.05
         The level of the test, and the false discovery rate among columns and among pairs.
     random_state : int, generator or None, default=0
