@@ -193,6 +193,7 @@ def test_help_loads_nothing_heavy():
     assert "typer" in loaded and not {"numpy", "pandas", "sklearn", "matplotlib"} & loaded
 
 
+@pytest.mark.filterwarnings("error::tqdm.TqdmWarning")
 def test_a_terminal_gets_a_progress_bar(monkeypatch, capsys):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     succeed("diagnose train.csv target.csv --out out")

@@ -159,12 +159,11 @@ def progress(n_steps: int) -> Iterator[Callable[[str], None]]:
     from tqdm import tqdm
 
     layout = "{desc:<36} {bar:24} {elapsed}"
-    with tqdm(total=n_steps, initial=-1, bar_format=layout, disable=None, leave=False) as bar:
+    with tqdm(total=n_steps, bar_format=layout, disable=None, leave=False) as bar:
 
         def begin(step: str) -> None:
-            bar.set_description_str(step, refresh=False)
-            bar.update()
-            bar.refresh()
+            bar.n += bool(bar.desc)  # The step before, if there was one, is now done.
+            bar.set_description_str(step)
 
         yield begin
 
