@@ -76,7 +76,10 @@ def beside(train, content, name="target.csv"):
 
 
 def assert_clean(table):
-    assert_frame_equal(table.astype({"town": str}), CLEAN.astype({"town": str}), check_exact=True)
+    # pandas 2 and 3 give a workbook's dates different units.
+    assert table["joined"].dtype.kind == "M"
+    types = {"town": str, "joined": "datetime64[us]"}
+    assert_frame_equal(table.astype(types), CLEAN.astype(types), check_exact=True)
 
 
 @pytest.mark.parametrize("name", SPELLINGS)
