@@ -48,3 +48,4 @@ from .assess.estimate import estimate_score as estimate_score
 from .assess.estimate import estimate_scores as estimate_scores
 from .assess.conformal import ConformalClassifier as ConformalClassifier
 from .assess.conformal import ConformalRegressor as ConformalRegressor
+from .learners.transductive import TransductiveClassifier as TransductiveClassifier
