@@ -12,6 +12,7 @@ __all__ = ['FILES_HELP', 'TrainFile', 'TargetFile', 'Out', 'Label', 'IdColumn', 
 
 # %% ../../nbs/cli/07_app.ipynb #0c9a88c5
 import codecs
+import itertools
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -158,11 +159,12 @@ def progress(n_steps: int) -> Iterator[Callable[[str], None]]:
     """A function to call with the name of each step as it begins."""
     from tqdm import tqdm
 
+    n_done = itertools.count()
     layout = "{desc:<36} {bar:24} {elapsed}"
     with tqdm(total=n_steps, bar_format=layout, disable=None, leave=False) as bar:
 
         def begin(step: str) -> None:
-            bar.n += bool(bar.desc)  # The step before, if there was one, is now done.
+            bar.n = next(n_done)
             bar.set_description_str(step)
 
         yield begin
