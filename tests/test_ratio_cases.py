@@ -223,3 +223,10 @@ def test_overlapping_fits_restore_the_thread_limits():
         assert_array_equal(*(fits[index].result().weights_ for index in (0, 5)))
         pool.shutdown()
         assert threadpool_info() == before
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_skewed_columns_do_not_make_weights_worse_than_none(ratio, seed):
+    train, target, truth = cs.datasets.make_shift("skewed", 2000, random_state=seed)
+    weights = ratio.fit(train, X_target=target).weights_
+    assert np.mean((weights - truth) ** 2) < np.mean((1 - truth) ** 2)

@@ -23,6 +23,7 @@ from ..core.folds import assign_folds
 from ..core.inputs import Floats, Matrix, Seed, make_generator
 from ..core.kernels import Scaling, in_form_of, linear
 from ..core.solver import minimize
+from .ceiling import fit_ceiling
 from .identity import BaseRatio, LogRatios
 from .logistic import discriminator_terms
 from .penalty import uniform_solution
@@ -86,8 +87,8 @@ def fit_density(
 SCORE_RANGE = 30.0  # lower down, a log quotient says only that the target has no bump nearby
 
 
-def calibrate_scores(train: Floats, target: Floats, counts: Floats) -> float:
-    """The factor that makes scores log ratios, or 0 if they do no better than chance."""
+def calibrate_scores(train: Floats, target: Floats, counts: Floats) -> tuple[float, float]:
+    """The factor that makes scores log ratios (0 if no better than chance), and their ceiling."""
     design = make_design([train[:, None], target[:, None]], Basis(), counts)
     train_term, target_term = discriminator_terms()
     objective = design.objective([replace(train_term, weights=counts), target_term], [10.0])
@@ -97,7 +98,11 @@ def calibrate_scores(train: Floats, target: Floats, counts: Floats) -> float:
         solution.parameters[0, 0],
         objective.evaluate(uniform.parameters).value - solution.value,
     )
-    return -slope if slope < 0 and gain > 5 else 0.0
+    if slope >= 0 or gain <= 5:
+        return 0.0, np.inf
+    constant = uniform.parameters[0, 1] - design.scorer(solution.parameters).parameters[0, 1]
+    ceiling = fit_ceiling(constant - slope * train, constant - slope * target, counts, len(target))
+    return -slope, (constant - ceiling) / slope
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -156,7 +161,9 @@ class KDERatio(BaseRatio):
         highest = float(np.quantile(scores[1], 0.98))
         self._window = highest - SCORE_RANGE, highest
         scores = [np.clip(score, *self._window) for score in scores]
-        self.power_ = calibrate_scores(scores[0], scores[1], counts[0])
+        self.power_, ceiling = calibrate_scores(scores[0], scores[1], counts[0])
+        self._window = self._window[0], min(highest, ceiling)
+        scores = [np.minimum(score, ceiling) for score in scores]
         return LogRatios(self.power_ * scores[0], self.power_ * scores[1])
 
     def _log_quotient(self, rows: Matrix, groups: NDArray[np.intp] | None = None) -> Floats:

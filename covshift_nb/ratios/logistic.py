@@ -14,10 +14,12 @@ from functools import partial
 
 import numpy as np
 
-from ..core.inputs import Floats
+from ..core.inputs import Floats, Matrix
 from ..core.kernels import Kernel
 from ..core.losses import logistic_loss, signed_loss
 from ..core.objective import Term
+from .ceiling import fit_ceiling
+from .identity import LogRatios
 from .penalized import PenalizedRatio
 
 # %% ../../nbs/ratios/04_logistic.ipynb #c845c882
@@ -34,7 +36,8 @@ class LogisticRatio(PenalizedRatio):
     ----------
     C
         The prior variance of the coefficients. "auto" chooses it by held-out likelihood, and
-        keeps the weights near 1 unless there is evidence of a shift.
+        keeps the weights near 1 unless there is evidence of a shift. It also stops the weights at
+        a ceiling if the target's rows show the largest of them to be too large.
     kernel
         "linear", "rbf", "poly", or a function of two matrices that returns their kernel matrix.
     gamma
@@ -80,7 +83,20 @@ class LogisticRatio(PenalizedRatio):
         return float(np.log(proportion))
 
     def _to_log_ratio(self, scores: Floats) -> Floats:
-        return -scores
+        return np.minimum(-scores, self._ceiling)
+
+    def _fit(self, train: Matrix, target: Matrix, sample_weight: Floats | None) -> LogRatios:
+        self._ceiling = np.inf
+        fitted = super()._fit(train, target, sample_weight)
+        if self.C != "auto":
+            return fitted
+        n_target = target.shape[0]
+        n_train = train.shape[0] if sample_weight is None else float(sample_weight.sum())
+        some = self._log_ratio(target[:: max(n_target // 100_000, 1)])
+        constant = np.log(n_train / n_target)  # which makes minus the score a true log ratio
+        ceiling = fit_ceiling(fitted.train + constant, some + constant, sample_weight, n_target)
+        self._ceiling = ceiling - constant
+        return fitted._replace(train=np.minimum(fitted.train, self._ceiling))
 
     @property
     def coef_(self) -> Floats:

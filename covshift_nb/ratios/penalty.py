@@ -52,7 +52,7 @@ class Candidate(NamedTuple):
     @property
     def convincing(self) -> bool:
         """Whether the gain is too large to be luck."""
-        return self.gain > 1.5 * self.standard_error
+        return self.gain > 2 * self.standard_error
 
 
 @dataclass(frozen=True)
