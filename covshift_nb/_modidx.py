@@ -827,6 +827,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                          'covshift_nb/core/overlap.py'),
                                           'covshift_nb.core.overlap._mean_row': ( 'core/overlap.html#_mean_row',
                                                                                   'covshift_nb/core/overlap.py'),
+                                          'covshift_nb.core.overlap._thinly_covered_share': ( 'core/overlap.html#_thinly_covered_share',
+                                                                                              'covshift_nb/core/overlap.py'),
                                           'covshift_nb.core.overlap.check_overlap': ( 'core/overlap.html#check_overlap',
                                                                                       'covshift_nb/core/overlap.py'),
                                           'covshift_nb.core.overlap.uncovered_share': ( 'core/overlap.html#uncovered_share',

@@ -254,3 +254,12 @@ def test_propensity_edge_cases():
     for selected, cause in [([0] * 40, "No row"), ([0.5] * 40, "only True"), ([1], "40 rows")]:
         with pytest.raises(ValueError, match=cause):
             cs.propensity_weights(X, selected)
+
+
+def test_a_few_stray_rows_do_not_hide_an_uncovered_target():
+    generator = np.random.default_rng(0)
+    train, target = generator.normal(size=(2, 1500, 3))
+    target[:, 0] += 8
+    train[:6, 0] += 9
+    with pytest.warns(cs.OverlapWarning):
+        cs.importance_weights(train, X_target=target)

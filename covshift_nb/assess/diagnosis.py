@@ -129,9 +129,10 @@ def _notes(found: Diagnosis) -> list[str]:
         )
     if found.shifted and not notes:
         notes.append("No single column or pair stands out: the shift is spread over several.")
+    coverage = "Not covered" if found.verdict == "not covered" else "Covered only in part"
     for region, target, train in found.regions.itertuples(index=False):
         notes.append(
-            f"Not covered: {plots.short_label(region, 200)} "
+            f"{coverage}: {plots.short_label(region, 200)} "
             f"({_percent(target)} of the target, {_percent(train)} of the training rows)."
         )
     if found.uncovered > TOLERATED_SHARE / 10 and found.regions.empty:

@@ -59,6 +59,15 @@ def _geometric_share(train: Matrix, target: Matrix, count: int) -> tuple[float, 
 TOLERATED_SHARE = 0.1
 
 
+def _thinly_covered_share(train_scores: Floats, target_scores: Floats) -> float:
+    """The target's share among the top hundredth of the training rows, if that is most of it."""
+    if len(train_scores) < 200 or len(target_scores) < 20:
+        return 0.0
+    train, target = gather(train_scores[:: max(len(train_scores) // 10_000, 1)], target_scores)
+    share = float(np.mean(target > np.quantile(train, 0.99) + 1e-6))
+    return share if share > 0.75 else 0.0
+
+
 class OverlapWarning(UserWarning):
     """Part of the target lies outside the training data, where weights cannot reach."""
 
@@ -78,7 +87,7 @@ def check_overlap(
         findings.append(_geometric_share(train, target, 1500))
     allowance = TOLERATED_SHARE + 3 / target.shape[0]
     beyond = [share for share, rows in findings if share > min(allowance + 5 / rows, 0.9)]
-    share = max(beyond, default=0.0)
+    share = max([*beyond, 0.0 if scores is None else _thinly_covered_share(*scores)])
     if share:
         warn_caller(
             f"About {share:.0%} of the target rows lie outside the training data. No weighting can "
