@@ -10,6 +10,7 @@ __all__ = ['EXPERIMENTS', 'NAME_HELP', 'reproduce']
 
 # %% ../../nbs/cli/11_reproduce.ipynb #1b6b0bcd
 import sys
+from functools import partial
 from importlib import import_module
 from typing import Annotated
 
@@ -19,6 +20,9 @@ from . import app as shared
 
 # %% ../../nbs/cli/11_reproduce.ipynb #c30ba064
 EXPERIMENTS = {
+    "spam": "seven methods for covariate shift, from public mail or one inbox to another",
+    "text": "the same, from older research papers to newer ones",
+    "landmine": "the same, from one minefield to another",
     "nips2003": "the filter and SVM chains of a NIPS 2003 challenge poster",
 }
 NAME_HELP = " ".join(f"{name}: {summary}." for name, summary in EXPERIMENTS.items())
@@ -30,13 +34,22 @@ def reproduce(
     only: Annotated[
         list[str] | None, typer.Option(metavar="SET", help="Just this data set. Repeatable.")
     ] = None,
-    full: Annotated[bool, typer.Option("--full", help="Add the parts that take minutes.")] = False,
+    full: Annotated[bool, typer.Option("--full", help="Add the follow-up studies.")] = False,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="Only a small check of spam, text or landmine.")
+    ] = False,
+    jobs: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Processes for those. [default: all cores]"),
+    ] = None,
     offline: Annotated[bool, typer.Option("--offline", help="Download nothing.")] = False,
     seed: shared.SeedOption = 0,
 ) -> None:
     """Repeat a published experiment, and compare the results.
 
-    Data comes from the folder named in COVSHIFT_DATA, or is downloaded once and kept.
+    Data comes from the folder named in COVSHIFT_DATA, or is downloaded once and kept. The spam,
+    text and landmine experiments take minutes. If one is interrupted, give the same command
+    again, and it goes on from where it stopped.
 
     Example: covshift reproduce nips2003 --out results
     """
@@ -46,8 +59,13 @@ def reproduce(
     if name not in EXPERIMENTS:
         raise ValueError(f"There is no experiment {name!r}: choose from {', '.join(EXPERIMENTS)}.")
     check_destination(out, [], [])
-    request = Request(full, offline, only or (), seed, lambda step: print(step, file=sys.stderr))
+    journal, announce = (
+        out / f".{name}{'-quick' * quick}-progress.sqlite",
+        partial(print, file=sys.stderr),
+    )
+    request = Request(full, offline, only or (), seed, announce, quick, jobs or -1, journal)
     report = import_module(f"covshift_nb.experiments.{name}").reproduce(request)
     print(report.text)  # first, so that a full disk does not cost the results of a long run
     write_outputs(out, report.files)
+    journal.unlink(missing_ok=True)
     print(f"\nWrote {', '.join(report.files)} to {out}")

@@ -62,11 +62,17 @@ class Scores:
         """The sizes of target, in rising order."""
         return sorted(self.table.index.unique("size"))
 
+    def at(self, size: int | None) -> pd.DataFrame:
+        """The runs of one size, or the mean over sizes of each draw that was run at all of them."""
+        if size is not None:
+            return self.table.loc[size]
+        # The sizes of one draw share their rows, so together they count as one run.
+        draws = self.table.groupby(["target", "pair", "draw"])
+        return draws.mean()[draws.size() == len(self.sizes)]
+
     def compare(self, method: str, other: str = BASELINE, size: int | None = None) -> Gain:
         """The gain of `method` over `other` at one size, or over all sizes together."""
-        table = self.table if size is None else self.table.loc[size]
-        # The sizes of one draw share their rows, so together they count as one run.
-        table = table[[method, other]].groupby(["target", "pair", "draw"]).mean()
+        table = self.at(size)
         rise = table[method] - table[other]
         unit = 1 - table[other] if self.relative else pd.Series(1.0, rise.index)
         mean_unit = unit.mean() or np.nan
@@ -91,7 +97,7 @@ def gains_as_much(scores: Scores, method: str, claimed: float, size: int) -> Fin
     size = min(scores.sizes, key=lambda run: abs(run - size))
     found = scores.compare(method, size=size)
     won, enough = found.outcome > 0, found.gain + 2 * found.standard_error >= claimed
-    ours = f"{found.gain:+.1%} ± {found.standard_error:.1%} at {size:,} rows"
+    ours = f"gain {found.gain:+.1%} ± {found.standard_error:.1%} at {size:,} rows"
     return Finding(ours, _verdict(won and enough, won))
 
 

@@ -110,8 +110,8 @@ def shrink(experiment: Experiment) -> Experiment:
     return replace(
         experiment,
         pairs={pair: group[:1] for pair, group in islice(experiment.pairs.items(), 2)},
-        draws=dict.fromkeys(sorted(experiment.draws)[1:3], 2),
-        grid=Grid(grid.C[2:4], grid.C_shift[2:3], grid.bound[:1], grid.gamma[:1], 32),
+        draws=dict.fromkeys(sorted(experiment.draws)[:2], 2),
+        grid=Grid(grid.C[::3], grid.C_shift[:1], grid.bound[:1], grid.gamma[:1], 32),
         tuning_draws=1,
         n_train=200,
     )

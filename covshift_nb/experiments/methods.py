@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['BASELINE', 'CONTROL', 'METHODS', 'SOLVER_TOLERANCE', 'MATCH_TOLERANCE', 'Method', 'Setting', 'Grid', 'make_estimator',
-           'Fit', 'fit_settings']
+__all__ = ['BASELINE', 'CONTROL', 'METHODS', 'SOLVER_TOLERANCE', 'Method', 'Setting', 'Grid', 'make_estimator', 'Fit',
+           'fit_settings']
 
 # %% ../../nbs/experiments/01_methods.ipynb #d1f299cf
 import warnings
@@ -85,8 +85,13 @@ class Grid:
             for C in (fine if method.weights == "none" else self.C)
         ]
 
-# %% ../../nbs/experiments/01_methods.ipynb #b5f8c011
-SOLVER_TOLERANCE, MATCH_TOLERANCE = 1e-6, 1e-3
+# %% ../../nbs/experiments/01_methods.ipynb #57882e15
+SOLVER_TOLERANCE = 1e-6
+
+
+def _match_tolerance(gamma: float | None) -> float:
+    # On text, one more round of plain KMM would take longer than all other methods together.
+    return 1e-3 if gamma else 1e-2
 
 
 def _basis(gamma: float, n_components: int | None) -> Basis:
@@ -102,7 +107,9 @@ def make_estimator(setting: Setting, n_components: int | None = None) -> Any:
         return IntegratedClassifier(C_shift=setting.shift, **common)
     ratios = {
         "logistic": LogisticRatio(C=setting.shift, **basis),
-        "kmm": KMM(smooth=False, max_weight=setting.shift, tol=MATCH_TOLERANCE, **basis),
+        "kmm": KMM(
+            smooth=False, max_weight=setting.shift, tol=_match_tolerance(setting.gamma), **basis
+        ),
         "kde": KDERatio(calibrate=False),
     }
     return TwoStageClassifier(ratio=ratios.get(method.weights), **common)
@@ -118,7 +125,9 @@ def _first_stage(source: str, shift: float, design: Design, samples: list[Matrix
         log_ratios = -design.blocks.scores(solution.parameters)[0, :n_train]
         return WeightScale(log_ratios)(log_ratios)
     if source == "kmm":
-        return match_means(design, shift, None, MATCH_TOLERANCE, max_rounds=200).weights
+        return match_means(
+            design, shift, None, _match_tolerance(design.gamma), max_rounds=200
+        ).weights
     if source == "kde":
         with warnings.catch_warnings():
             # Poor overlap is part of what the experiments measure.

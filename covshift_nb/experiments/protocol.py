@@ -12,6 +12,7 @@ __all__ = ['Request', 'Report', 'to_png']
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from io import BytesIO
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -22,11 +23,14 @@ if TYPE_CHECKING:
 class Request:
     """How a user wants an experiment run."""
 
-    full: bool = False  # include the parts that take minutes
+    full: bool = False  # add the follow-up studies
     offline: bool = False  # use only the data that is already on this machine
     only: Sequence[str] = ()  # some of the experiment's data sets; none means all
     seed: int = 0
     announce: Callable[[str], None] = lambda step: None  # told of each step as it begins
+    quick: bool = False  # a small version, to check that all works
+    n_jobs: int = 1  # processes, for an experiment made of many trials; -1 is one per core
+    journal: Path | None = None  # where such an experiment keeps its progress
 
     def choose(self, names: Sequence[str]) -> list[str]:
         """Those of an experiment's data sets that were asked for."""

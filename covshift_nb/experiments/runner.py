@@ -31,6 +31,8 @@ def open_journal(path: Path | None) -> Iterator[sqlite3.Connection]:
         path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with closing(sqlite3.connect(path or ":memory:", isolation_level=None)) as journal:
+            # No wait for the disk after each trial; a power cut loses only the last few.
+            journal.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
             journal.execute("CREATE TABLE IF NOT EXISTS trials (key TEXT PRIMARY KEY, result TEXT)")
             yield journal
     except sqlite3.DatabaseError as error:

@@ -20,7 +20,6 @@ import joblib
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.stats import rankdata
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import normalize, scale
 
@@ -83,8 +82,9 @@ SCALINGS: dict[str, Callable[[Matrix, Matrix], tuple[Matrix, Matrix]]] = {
 # %% ../../nbs/experiments/02_trials.ipynb #f293538f
 def rank_auc(y: NDArray[np.int_], scores: Floats) -> float:
     """The area under the ROC curve, with ties counted as half."""
-    ranks = rankdata(scores)[y > 0]
-    return float((ranks.mean() - (len(ranks) + 1) / 2) / (len(y) - len(ranks)))
+    positives, negatives = scores[y > 0], np.sort(scores[y <= 0])
+    below, not_above = (negatives.searchsorted(positives, side) for side in ("left", "right"))
+    return float((below + not_above).mean() / (2 * len(negatives)))
 
 # %% ../../nbs/experiments/02_trials.ipynb #35435d76
 class Trial(NamedTuple):
