@@ -256,6 +256,8 @@ class Diagnosis:
 
     @property
     def faults(self) -> list[str]:
+        if self.shifted and np.ptp(self._weights) == 0:
+            return ["the rows are too few, or the shift too faint, to estimate any weights"]
         return weight_faults(self._weights, self.columns, self.n_target)
 
     @property
