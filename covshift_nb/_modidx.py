@@ -1006,6 +1006,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                               'covshift_nb/experiments/chain_search.py')},
             'covshift_nb.experiments.figure': { 'covshift_nb.experiments.figure._draw_curve': ( 'experiments/figure.html#_draw_curve',
                                                                                                 'covshift_nb/experiments/figure.py'),
+                                                'covshift_nb.experiments.figure._set_scale': ( 'experiments/figure.html#_set_scale',
+                                                                                               'covshift_nb/experiments/figure.py'),
                                                 'covshift_nb.experiments.figure.format_gains': ( 'experiments/figure.html#format_gains',
                                                                                                  'covshift_nb/experiments/figure.py'),
                                                 'covshift_nb.experiments.figure.gain_table': ( 'experiments/figure.html#gain_table',

@@ -80,10 +80,19 @@ def _draw_curve(ax: Axes, rows: pd.DataFrame, method: str, nudge: float) -> None
     ax.plot(sizes[significant], gains[significant], ls="", zorder=3, **style)
 
 
+def _set_scale(ax: Axes, rows: pd.DataFrame) -> None:
+    if rows["relative"].all():
+        ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
+        rows = rows[rows["method"] != "KDE"]
+    gain, error = rows["gain"].fillna(0), rows["standard_error"].fillna(0)
+    low, high = min((gain - error).min(), 0), max((gain + error).max(), 1e-4)
+    ax.set_ylim(low - 0.1 * (high - low), high + 0.1 * (high - low))
+
+
 def plot_gains(gains: pd.DataFrame, figure: Figure) -> None:
     """Draw a `gain_table` that has a further column, `task`."""
     gains = gains[gains["against"] == BASELINE].dropna(subset="size")
-    grid = figure.subplots(gains["task"].nunique(), len(PANELS), sharey="row", squeeze=False)
+    grid = figure.subplots(gains["task"].nunique(), len(PANELS), squeeze=False)
     for axes, (task, rows) in zip(grid, gains.groupby("task", sort=False), strict=True):
         sizes = rows["size"].unique().tolist()
         for ax, (title, methods) in zip(axes, PANELS.items(), strict=True):
@@ -93,11 +102,6 @@ def plot_gains(gains: pd.DataFrame, figure: Figure) -> None:
             ax.set(xscale="log", xlabel="target rows", title=f"{task}: {title}")
             ax.set_xticks(sizes, sizes, fontsize=8)
             ax.minorticks_off()
-            ax.legend(fontsize=8, framealpha=0.6)
-        shown = rows[rows["method"] != "KDE"].fillna({"gain": 0, "standard_error": 0})
-        low = min((shown["gain"] - shown["standard_error"]).min(), 0)
-        high = max((shown["gain"] + shown["standard_error"]).max(), 1e-4)
-        axes[0].set_ylim(low - 0.1 * (high - low), high + 0.1 * (high - low))
+            ax.legend(fontsize=8, loc="upper center", bbox_to_anchor=(0.5, -0.28), ncols=2)
+            _set_scale(ax, rows[rows["method"].isin(methods)])
         axes[0].set_ylabel("reduction of 1 - AUC" if rows["relative"].all() else "rise in AUC")
-        if rows["relative"].all():
-            axes[0].yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")

@@ -127,7 +127,7 @@ def report_studies(name: str, studies: Iterable[Study], request: Request) -> Rep
         kind: pd.concat(tasks, names=["task"]).reset_index("task").reset_index(drop=True)
         for kind, tasks in parts.items()
     }
-    figure = Figure(figsize=(11, 3.2 * len(parts["gains"])), layout="constrained")
+    figure = Figure(figsize=(11, 3.6 * len(parts["gains"])), layout="constrained")
     plot_gains(joined["gains"], figure)
     text = "\n\n".join(texts)
     files = {f"{name}_{kind}.csv": table.round(6) for kind, table in joined.items()}
