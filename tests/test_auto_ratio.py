@@ -263,3 +263,9 @@ def test_a_few_stray_rows_do_not_hide_an_uncovered_target():
     train[:6, 0] += 9
     with pytest.warns(cs.OverlapWarning):
         cs.importance_weights(train, X_target=target)
+
+
+@pytest.mark.parametrize("function", [cs.importance_weights, cs.diagnose])
+def test_raw_documents_are_named(function):
+    with pytest.raises(ValueError, match="list of texts"):
+        function(["one mail", "another"] * 20, X_target=["a third"] * 20)

@@ -230,6 +230,11 @@ def _expand(column: Column, numbers: Floats, one_hot: bool, out: Floats) -> None
 def _as_frame(X: Table, name: str) -> pd.DataFrame:
     """Any dense table as a pandas frame whose columns keep their types."""
     refuse_lazy(X, name)
+    if isinstance(X, list | tuple | pd.Series) and isinstance(next(iter(X), None), str):
+        raise ValueError(
+            f"{name} is a list of texts, not a table. Vectorize the training and the target "
+            "documents with one vocabulary first, for example with TfidfVectorizer."
+        )
     if isinstance(X, pd.DataFrame):
         frame = X
     elif hasattr(X, "columns"):
