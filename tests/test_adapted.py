@@ -21,6 +21,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from targets import SuppliesShiftedTarget
 
 import covshift_nb as cs
 from covshift_nb.learners.strength import Evidence, decide
@@ -58,26 +59,15 @@ def adapt(estimator, **options):
     return kind(estimator, **{"ratio": TiltRatio()} | options)
 
 
-class SuppliesTarget:
-    def fit(self, X, y, sample_weight=None):
-        shape = X.shape if hasattr(X, "shape") else np.asarray(X).shape
-        target = np.random.default_rng(0).random((20, *shape[1:]))
-        if sparse.issparse(X):
-            target = sparse.csr_array(target)
-        elif hasattr(X, "columns"):
-            target = pd.DataFrame(target, columns=X.columns)
-        return super().fit(X, y, X_target=target, sample_weight=sample_weight)
-
-
-class ClassifierWithTarget(SuppliesTarget, cs.AdaptedClassifier):
+class ClassifierWithTarget(SuppliesShiftedTarget, cs.AdaptedClassifier):
     pass
 
 
-class RegressorWithTarget(SuppliesTarget, cs.AdaptedRegressor):
+class RegressorWithTarget(SuppliesShiftedTarget, cs.AdaptedRegressor):
     pass
 
 
-class SearchWithTarget(SuppliesTarget, cs.ShiftSearchCV):
+class SearchWithTarget(SuppliesShiftedTarget, cs.ShiftSearchCV):
     pass
 
 

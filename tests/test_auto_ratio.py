@@ -19,6 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from targets import SuppliesTarget
 
 import covshift_nb as cs
 from covshift_nb.datasets import make_shift
@@ -30,11 +31,6 @@ both = pytest.mark.parametrize("ratio", [cs.AutoRatio, cs.ClassifierRatio])
 def error(weights, truth):
     truth = truth / truth.mean()
     return np.mean((weights - truth) ** 2) / truth.var()
-
-
-class SuppliesTarget:
-    def fit(self, X, y=None, sample_weight=None):
-        return super().fit(X, X_target=X, sample_weight=sample_weight)
 
 
 class AutoWithTarget(SuppliesTarget, cs.AutoRatio):

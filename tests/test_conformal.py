@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from targets import SuppliesTarget
 
 import covshift_nb as cs
 
@@ -37,11 +38,6 @@ def draw(n_rows, centre, seed=0):
 def coverage(model, X, y):
     low, high = model.predict_interval(X).T
     return np.mean((low <= y) & (y <= high))
-
-
-class SuppliesTarget:
-    def fit(self, X, y, sample_weight=None):
-        return super().fit(X, y, X_target=X, sample_weight=sample_weight)
 
 
 class RegressorWithTarget(SuppliesTarget, cs.ConformalRegressor):

@@ -14,6 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from targets import SuppliesTarget
 
 import covshift_nb as cs
 from covshift_nb.filters import svm
@@ -21,11 +22,8 @@ from covshift_nb.filters import svm
 NAMES = ["t", "s2n", "tp", "relief", "relieff"]
 
 
-class SelectorWithTarget(cs.FilterSelector):
-    """The estimator checks pass no target, so this supplies one."""
-
-    def fit(self, X, y, sample_weight=None):
-        return super().fit(X, y, sample_weight, X_target=X)
+class SelectorWithTarget(SuppliesTarget, cs.FilterSelector):
+    pass
 
 
 @pytest.mark.filterwarnings("ignore:No column beat")
