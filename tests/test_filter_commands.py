@@ -1,6 +1,7 @@
 """`covshift select`, `covshift reproduce`, and the poster's figures."""
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -45,6 +46,15 @@ def test_select_gives_the_selectors_result(score):
     expected = cs.FilterSelector(score).fit(frame.drop(columns="y"), frame["y"]).to_frame()
     assert list(ranking["feature"]) == list(expected.index)
     assert_allclose(ranking[list(expected)].astype(float), expected.astype(float))
+
+
+def test_select_samples_rows_for_relief(capsys):
+    frame = make_frame()
+    ranking = run_select(frame, "--score", "relieff", "--sample-size", "100", "--seed", "3")
+    score = partial(cs.relieff_score, sample_size=100, random_state=3)
+    assert_allclose(ranking["score"], np.sort(score(frame.drop(columns="y"), frame["y"]))[::-1])
+    assert set(ranking["feature"][:2]) == {"a", "b"}
+    assert "100 of the 400 rows" in capsys.readouterr().out
 
 
 def test_select_ranks_for_the_target():

@@ -11,6 +11,7 @@ from skrebate import ReliefF
 from threadpoolctl import threadpool_limits
 
 import covshift_nb as cs
+from covshift_nb.filters.relief import sample_centres
 
 SCORES = [cs.t_score, cs.s2n_score, cs.positive_count_score, cs.relief_score, cs.relieff_score]
 
@@ -206,3 +207,27 @@ def test_many_rows_take_bounded_memory_or_are_refused():
     assert scores[:2].min() > 3 * scores[2]
     with pytest.raises(ValueError, match="at most 500,000"):
         cs.relieff_score(np.zeros((500_002, 1)), np.arange(500_002) % 2)
+
+
+@pytest.mark.parametrize("kind", ["normal", "thin", "mixed", "gaps"])
+def test_sampled_centres_find_their_neighbours_among_all_rows(kind):
+    rng = np.random.default_rng(1)
+    X, y, weights = make_table(kind, 300, 70), rng.integers(3, size=300), rng.exponential(size=300)
+    drawn, sample = sample_centres(weights, 150, 7), {"sample_size": 150, "random_state": 7}
+    relieff = brute_relieff(X, y, drawn, 10)
+    for table in forms(X):
+        assert_allclose(cs.relieff_score(table, y, weights, **sample), relieff, atol=1e-12)
+        if kind != "gaps":
+            relief = brute_relief(X, y, drawn, 4)
+            assert_allclose(cs.relief_score(table, y, weights, **sample), relief)
+
+
+@pytest.mark.parametrize("score", [cs.relief_score, cs.relieff_score])
+def test_sample_lifts_the_limit_on_rows(score):
+    X = make_table("normal", 600_000, 3)
+    y = X[:, 0] * X[:, 1] > 0
+    scores = score(X, y, sample_size=100)
+    assert scores[:2].min() > 3 * abs(scores[2])
+    assert_array_equal(score(X[:90], y[:90], sample_size=100), score(X[:90], y[:90]))
+    with pytest.raises(ValueError, match="sample_size"):
+        score(X, y, sample_size=0)

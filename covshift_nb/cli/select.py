@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['SELECT_FILES', 'SCORE_HELP', 'TARGET_HELP', 'FDR_HELP', 'encode_features', 'score_and_labels', 'draw_ranking',
-           'describe_ranking', 'ScoreName', 'select']
+__all__ = ['SELECT_FILES', 'SCORE_HELP', 'SAMPLE_HELP', 'TARGET_HELP', 'FDR_HELP', 'encode_features', 'score_and_labels',
+           'draw_ranking', 'describe_ranking', 'ScoreName', 'select']
 
 # %% ../../nbs/cli/11_select.ipynb #c95db86a
 from enum import StrEnum
@@ -43,18 +43,27 @@ def encode_features(X: Table) -> tuple[Matrix, pd.DataFrame, list[str]]:
     return encoder.transform(X), pd.DataFrame(names), encoder.id_columns_
 
 # %% ../../nbs/cli/11_select.ipynb #78779f48
-def score_and_labels(name: str, y: pd.Series, classify: bool, notes: list[str]) -> tuple[Any, Any]:
+def score_and_labels(
+    name: str, y: pd.Series, classify: bool, sample_size: int, seed: int, notes: list[str]
+) -> tuple[Any, Any]:
     """The score that a name stands for, and the labels in the form that it takes."""
     import pandas as pd
 
-    from covshift_nb.filters.relieff import relieff_score
+    from covshift_nb.filters.selector import SCORES
 
+    score: Any = SCORES[name]
+    if name in ("relief", "relieff") and sample_size < len(y):
+        score = partial(score, sample_size=sample_size, random_state=seed)
+        notes.append(
+            f"Scored the neighbourhoods of {sample_size:,} of the {len(y):,} rows. "
+            "A larger --sample-size is slower, and finds weaker features."
+        )
     if classify:
-        return name, pd.Categorical(y)
+        return score, pd.Categorical(y)
     if name == "relieff":
-        return partial(relieff_score, regression=True), y
+        return partial(score, regression=True), y
     notes.append("The label is a quantity, so its fifths, low to high, were scored as classes.")
-    return name, (5 * (y.rank() - 0.5) / len(y)).astype(int)
+    return score, (5 * (y.rank() - 0.5) / len(y)).astype(int)
 
 
 def draw_ranking(selector: FilterSelector, ranking: pd.DataFrame) -> Figure:
@@ -102,6 +111,7 @@ class ScoreName(StrEnum):
 
 SELECT_FILES = ("ranking.csv", "ranking.png")
 SCORE_HELP = "t and s2n judge each column alone. relieff is slower, and finds interactions."
+SAMPLE_HELP = "relief and relieff compare at most so many rows with all the others."
 TARGET_HELP = "Rank the features for these rows, which need no label."
 FDR_HELP = "The share of useless features to accept among those selected: 0.05 without --k."
 
@@ -119,6 +129,7 @@ def select(
     fdr: Annotated[
         float | None, typer.Option(min=1e-4, max=0.5, metavar="RATE", help=FDR_HELP)
     ] = None,
+    sample_size: Annotated[int, typer.Option(min=1, metavar="N", help=SAMPLE_HELP)] = 5000,
     task: shared.TaskOption = Task.AUTO,
     id_column: shared.IdColumn = None,
     ignore: shared.Ignore = None,
@@ -153,7 +164,9 @@ def select(
         inputs = read_arguments(context, needs_label=True)
         X, y = inputs.training_rows()
         classify = is_classification(y, task.value)
-        score_func, labels = score_and_labels(score.value, y, classify, inputs.notes)
+        score_func, labels = score_and_labels(
+            score.value, y, classify, sample_size, seed, inputs.notes
+        )
         selector = cs.FilterSelector(score_func, k, fdr, random_state=seed)
         if target is not None:
             begin("Weighting the rows")

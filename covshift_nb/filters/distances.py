@@ -45,7 +45,7 @@ class Rough(NamedTuple):
     absolute: Floats  # one per row of the block
 
 
-Measure: TypeAlias = Callable[[int, int], Rough]  # takes a block's first row and its end
+Measure: TypeAlias = Callable[[Positions], Rough]  # takes the block's row numbers
 
 
 def in_threads(function: Callable[[int], Any], starts: range, operations: float) -> Iterator[Any]:
@@ -69,8 +69,8 @@ def euclidean_measure(X: Floats, ruler: Ruler) -> Measure:
     points[:, -2] = np.einsum("ij,ij->i", points[:, :-2], points[:, :-2])
     rounding = 1.5 * (n_columns + 8) * float(np.finfo(points.dtype).eps)
 
-    def measure(start: int, stop: int) -> Rough:
-        block, norms = -2 * points[start:stop], points[start:stop, -2]
+    def measure(centres: Positions) -> Rough:
+        block, norms = -2 * points[centres], points[centres, -2]
         block[:, -2], block[:, -1] = 1, norms
         distances = (block @ points.T).astype(np.float32, copy=False)
         return Rough(distances, 2 * rounding + EPSILON, 3 * rounding * norms.astype(float) + TINY)
@@ -149,17 +149,30 @@ def _add_columns(mine: Singles, theirs: Singles, cap: np.float32, tile: Singles)
 
 
 @njit(cache=True, nogil=True)
+def _own_panel(panels: Singles, centres: Positions) -> Singles:
+    """Up to 128 rising rows as one flat panel: in place if they lie side by side in one."""
+    first, last = centres[0], centres[-1]
+    if last - first < len(centres) and first // PANEL == last // PANEL:
+        return panels[first // PANEL].ravel()[first % PANEL :]
+    panel = np.empty(panels.shape[1:], np.float32)
+    for row, centre in enumerate(centres):
+        for place in range(len(panel)):
+            panel[place, row] = panels[centre // PANEL, place, centre % PANEL]
+    return panel.ravel()
+
+
+@njit(cache=True, nogil=True)
 def _add_panels(
     panels: Singles,
     n_plain: int,
     cap: float,
     sizes: Singles,
-    start: int,
+    centres: Positions,
     first_panel: int,
     sums: Singles,
 ) -> None:
     """Fill `sums` with distances from a block of rows to the rows from `first_panel` on."""
-    mine = panels[start // PANEL].ravel()[start % PANEL :]
+    mine = _own_panel(panels, centres)
     tile = np.zeros((len(sums), PANEL), np.float32)
     for panel in range(first_panel, len(panels)):
         theirs, their_sizes = panels[panel].ravel(), sizes[panel * PANEL :]
@@ -168,7 +181,7 @@ def _add_panels(
                 limit = np.float32(0 if place < n_plain else cap)
                 _add_columns(mine[place * PANEL :], theirs[place * PANEL :], limit, tile)
             for row in range(len(sums)):
-                target, line, size = sums[row, panel * PANEL :], tile[row], sizes[start + row]
+                target, line, size = sums[row, panel * PANEL :], tile[row], sizes[centres[row]]
                 for other in range(PANEL):
                     before = target[other] if first else size + their_sizes[other]
                     target[other], line[other] = before + line[other], 0
@@ -198,43 +211,49 @@ def _mirror(matrix: Singles, start: int, stop: int) -> None:
                 target[other] = source[other]
 
 
-def manhattan_measure(X: Floats, ruler: Ruler, capped: NDArray[np.bool_] | None = None) -> Measure:
-    """Distances under a ruler that scales each continuous column's range to at most 1."""
+def manhattan_measure(
+    X: Floats, ruler: Ruler, every_row: bool = False, capped: NDArray[np.bool_] | None = None
+) -> Measure:
+    """Distances under a ruler that scales each continuous column's range to at most 1.
+
+    `every_row` promises that the blocks will be runs of rows, each within one panel.
+    """
     panels, n_plain = make_panels(X, ruler, ruler.limits == 0 if capped is None else capped)
     sizes, norms = _row_sums(panels, n_plain)
     add = partial(_add_panels, panels, n_plain, ruler.cap, sizes.astype(np.float32))
     is_exact = ruler.cap == 1 and not ruler.limits.any()
     rounding = 0.0 if is_exact else (48 + X.shape[1] / SLICE) * EPSILON / 2
     width = len(sizes) + 16  # rows a power of two apart would compete for the same cache lines
-    is_mirrored = PANEL < len(X) <= 8000 and X.shape[1] > 64
+    is_mirrored = every_row and PANEL < len(X) <= 8000 and X.shape[1] > 64
     if is_mirrored:
         matrix = np.empty((len(X), width), np.float32)
 
         def fill_upper(start: int) -> None:
-            add(start, start // PANEL, matrix[start : start + 64])
+            add(np.arange(start, min(start + 64, len(X))), start // PANEL, matrix[start:][:64])
 
         list(in_threads(fill_upper, range(0, len(X), 64), len(X) * X.size))
 
-    def measure(start: int, stop: int) -> Rough:
-        sums = matrix[start:stop] if is_mirrored else np.empty((stop - start, width), np.float32)
+    def measure(centres: Positions) -> Rough:
         if is_mirrored:
-            _mirror(matrix, start, stop)
+            sums = matrix[centres[0] : centres[-1] + 1]
+            _mirror(matrix, centres[0], centres[-1] + 1)
         else:
-            add(start, 0, sums)
-        return Rough(sums, 4 * rounding, 6 * rounding * (norms[start:stop] + TINY))
+            sums = np.empty((len(centres), width), np.float32)
+            add(centres, 0, sums)
+        return Rough(sums, 4 * rounding, 6 * rounding * (norms[centres] + TINY))
 
     return measure
 
 # %% ../../nbs/filters/12_distances.ipynb #922c1fb9
-def gapped_measure(X: Floats, ruler: Ruler) -> Measure:
+def gapped_measure(X: Floats, ruler: Ruler, every_row: bool = False) -> Measure:
     """Manhattan distances over the columns that both rows have, scaled up to the full width."""
     n_rows, n_columns = X.shape
-    with_caps = manhattan_measure(X, ruler, np.ones(n_columns, bool))
+    with_caps = manhattan_measure(X, ruler, every_row, np.ones(n_columns, bool))
     present = (~np.isnan(X)).astype(np.float32)
 
-    def measure(start: int, stop: int) -> Rough:
-        sums, relative, _ = with_caps(start, stop)
-        shared = present[start:stop] @ present.T
+    def measure(centres: Positions) -> Rough:
+        sums, relative, _ = with_caps(centres)
+        shared = present[centres] @ present.T
         stretch = n_columns / np.maximum(shared, 1)
         distances = (sums[:, :n_rows] - (n_columns - shared) * ruler.cap) * stretch
         distances[shared == 0] = np.inf
@@ -261,13 +280,13 @@ def _from_zero(rows: Rows, ruler: Any) -> Floats:
 
 @njit(cache=True, nogil=True)
 def _corrected_sums(
-    rows: Rows, transposed: Rows, ruler: Any, sizes: Floats, start: int, stop: int
+    rows: Rows, transposed: Rows, ruler: Any, sizes: Floats, centres: Positions
 ) -> Singles:
     values, columns, starts = rows
     column_values, column_rows, column_starts = transposed
     scales, limits, cap, squared = ruler
-    distances = np.empty((stop - start, len(sizes)), np.float32)
-    for row in range(start, stop):
+    distances = np.empty((len(centres), len(sizes)), np.float32)
+    for at, row in enumerate(centres):
         line = np.zeros(len(sizes))
         for entry in range(starts[row], starts[row + 1]):
             mine, column = values[entry], columns[entry]
@@ -279,7 +298,7 @@ def _corrected_sums(
                 together = difference(abs(mine - theirs), scale, limit, cap, squared)
                 line[column_rows[place]] += together - apart
         for other in range(len(sizes)):
-            distances[row - start, other] = sizes[row] + sizes[other] + line[other]
+            distances[at, other] = sizes[row] + sizes[other] + line[other]
     return distances
 
 
@@ -289,17 +308,17 @@ def sparse_measure(X: Matrix, ruler: Ruler) -> Measure:
     sizes = _from_zero(rows, tuple(ruler))
     rounding = 8 * (X.shape[1] + 8) * float(np.finfo(np.float64).eps)
 
-    def measure(start: int, stop: int) -> Rough:
-        distances = _corrected_sums(rows, transposed, tuple(ruler), sizes, start, stop)
-        return Rough(distances, rounding + EPSILON, rounding * sizes[start:stop] + TINY)
+    def measure(centres: Positions) -> Rough:
+        distances = _corrected_sums(rows, transposed, tuple(ruler), sizes, centres)
+        return Rough(distances, rounding + EPSILON, rounding * sizes[centres] + TINY)
 
     return measure
 
 
-def choose_measure(X: Matrix, ruler: Ruler) -> Measure:
+def choose_measure(X: Matrix, ruler: Ruler, every_row: bool = False) -> Measure:
     """The quickest way to the distances of a table."""
     if sparse.issparse(X):
         return sparse_measure(X, ruler)
     if ruler.squared:
         return euclidean_measure(X, ruler)
-    return gapped_measure(X, ruler) if np.isnan(X.min()) else manhattan_measure(X, ruler)
+    return (gapped_measure if np.isnan(X.min()) else manhattan_measure)(X, ruler, every_row)

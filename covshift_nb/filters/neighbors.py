@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['TIE', 'MAX_ROWS', 'sum_over_neighbors']
+__all__ = ['TIE', 'MAX_PAIRS', 'sum_over_neighbors']
 
 # %% ../../nbs/filters/13_neighbors.ipynb #349c8b90
 from collections.abc import Callable
@@ -84,12 +84,12 @@ def _nearest(
     rows: Rows,
     ruler: Any,
     rough: Any,
-    start: int,
+    centres: Positions,
     labels: Floats,
     tolerance: float,
     found: Positions,
 ) -> None:
-    """Fill `found[row, group]` for the block of rows that begins at `start`."""
+    """Fill `found[row, group]` for a block of centres."""
     lines, relative, absolute = rough
     n_rows, (_, n_groups, n_neighbors) = len(labels), found.shape
     groups, smallest = labels.astype(np.uint32), np.empty((n_groups, n_neighbors))
@@ -99,7 +99,7 @@ def _nearest(
         np.empty(n_rows),
     )
     for row in range(len(found)):
-        centre, line = start + row, lines[row]
+        centre, line = centres[row], lines[row]
         if tolerance:
             label = labels[centre]
             for other in range(n_rows):
@@ -122,41 +122,41 @@ def _nearest(
             _settle(candidates[:count], exact[:count], found[row, group])
 
 # %% ../../nbs/filters/13_neighbors.ipynb #cfa0d9c6
-MAX_ROWS = 500_000
+MAX_PAIRS = 500_000**2
 
 
 def sum_over_neighbors(
     X: Matrix,
     ruler: Ruler,
+    centres: Positions,
     labels: Any,
     tolerance: float,
     n_neighbors: int,
     work: Callable[[Rows, Positions, Positions], Floats],
 ) -> Floats:
-    """The sum of `work(rows, centres, found)` over blocks of centres.
+    """The sum of `work(rows, centres, found)` over blocks of the centres, which must rise.
 
     `found[centre, group]` lists the nearest rows of a group, in no order, padded with -1.
     """
     n_rows = X.shape[0]
-    if n_rows > MAX_ROWS:
+    if len(centres) * n_rows > MAX_PAIRS:
         raise ValueError(
-            f"Relief compares all pairs of rows and takes at most {MAX_ROWS:,} of them, but X has "
-            f"{n_rows:,}. Score a random sample of the rows."
+            f"Relief's time grows with the square of the rows, so it takes at most 500,000 whole. "
+            f"For these {n_rows:,}, set sample_size to at most {MAX_PAIRS // n_rows:,}; "
+            "a few thousand are usually enough."
         )
-    rows, measure = flatten(X), choose_measure(X, ruler)
+    rows, measure = flatten(X), choose_measure(X, ruler, len(centres) == n_rows)
     labels = np.array(labels, dtype=np.float64)
     shape = (2 if tolerance else int(labels.max()) + 1, min(n_neighbors, n_rows))
     # A power of two, so that no block straddles two panels; few long rows still make several.
-    size = min(
-        2 ** int(np.log2(2**22 / n_rows)), PANEL if n_rows > 1000 or X.shape[1] < 1000 else 32
-    )
+    most = PANEL if n_rows > 1000 or X.shape[1] < 1000 else 32
+    size = min(2 ** int(np.log2(max(2**22 / n_rows, 1))), most)
 
     def block(start: int) -> Floats:
-        centres = np.arange(start, min(start + size, n_rows))
-        found = np.full((len(centres), *shape), -1)
-        rough = tuple(measure(start, start + len(centres)))
-        _nearest(rows, tuple(ruler), rough, start, labels, float(tolerance), found)
-        return work(rows, centres, found)
+        some = centres[start : start + size]
+        found = np.full((len(some), *shape), -1)
+        _nearest(rows, tuple(ruler), tuple(measure(some)), some, labels, float(tolerance), found)
+        return work(rows, some, found)
 
-    operations = n_rows * (n_rows + 250) * (X.shape[1] + 250)  # roughly, with the cost per row
-    return reduce(np.add, in_threads(block, range(0, n_rows, size), operations))
+    operations = len(centres) * (n_rows + 250) * (X.shape[1] + 250)  # with the cost per row
+    return reduce(np.add, in_threads(block, range(0, len(centres), size), operations))

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['in_row_order', 'relief_score']
+__all__ = ['sample_centres', 'in_row_order', 'relief_score']
 
 # %% ../../nbs/filters/03_relief.ipynb #be868ef9
 from numbers import Integral
@@ -16,8 +16,21 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import assert_all_finite, check_scalar
 
-from ..core.inputs import Floats, Matrix, Table
+from ..core.inputs import Floats, Matrix, Seed, Table, make_generator
 from .univariate import check_labelled, signal_over_noise
+
+# %% ../../nbs/filters/03_relief.ipynb #f15f9e61
+def sample_centres(weights: Floats, sample_size: int | None, random_state: Seed) -> Floats:
+    """Weights that are in proportion to the given ones on average, and mostly zero."""
+    if sample_size is not None:
+        check_scalar(sample_size, "sample_size", Integral, min_val=1)
+    if sample_size is None or sample_size >= len(weights):
+        return weights
+    generator = make_generator(random_state)
+    order = generator.permutation(len(weights))
+    ends = np.cumsum(weights[order])
+    marks = (generator.random() + np.arange(sample_size)) / sample_size * ends[-1]
+    return np.bincount(order[np.searchsorted(ends[:-1], marks)], minlength=len(order)).astype(float)
 
 # %% ../../nbs/filters/03_relief.ipynb #ee554701
 def in_row_order(X: Matrix) -> Matrix:
@@ -25,22 +38,34 @@ def in_row_order(X: Matrix) -> Matrix:
     return X.astype(float, copy=False) if sparse.issparse(X) else np.ascontiguousarray(X, float)
 
 
-def relief_score(X: Table, y: Any, sample_weight: Any = None, *, n_neighbors: int = 4) -> Floats:
+def relief_score(
+    X: Table,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    n_neighbors: int = 4,
+    sample_size: int | None = None,
+    random_state: Seed = 0,
+) -> Floats:
     """Each column's differences to the nearest misses, over those to the nearest hits.
 
     Distances are Euclidean in the columns' own units. Neighbours are exact, and ties go to the
-    lower row.
+    lower row. The time grows with the square of the rows, unless `sample_size` is set.
 
     Parameters
     ----------
     X : array, frame or sparse matrix of shape (n_rows, n_columns)
-        At most 500,000 rows.
+        At most 500,000 rows without `sample_size`.
     y : array of shape (n_rows,)
         Class labels of any type.
     sample_weight : array of shape (n_rows,), optional
         How much each row's neighbourhood counts. Rows of weight zero are left out.
     n_neighbors : int, default=4
         The number of hits, and of misses, per row. A small class gives as many as it has.
+    sample_size : int, optional
+        Estimate the scores from the neighbourhoods of so many random rows. By default, use all.
+    random_state : int, generator or None, default=0
+        Draws that sample.
 
     Returns
     -------
@@ -54,7 +79,7 @@ def relief_score(X: Table, y: Any, sample_weight: Any = None, *, n_neighbors: in
     check_scalar(n_neighbors, "n_neighbors", Integral, min_val=1)
     X, codes, weights, _ = check_labelled(X, y, sample_weight)
     assert_all_finite(X, input_name="X")
-    X = in_row_order(X)
+    X, weights = in_row_order(X), sample_centres(weights, sample_size, random_state)
     # One power of two for all columns keeps the squares in range and changes no digit.
     scale = np.ldexp(1.0, -np.frexp(max(X.max(), -X.min(), 1e-300))[1])
     ruler = Ruler(np.full(X.shape[1], scale), np.full(X.shape[1], np.inf))
@@ -64,6 +89,12 @@ def relief_score(X: Table, y: Any, sample_weight: Any = None, *, n_neighbors: in
         return np.array([sum_differences(rows, ruler, centres, found, s) for s in shares])
 
     to_hits, to_misses = sum_over_neighbors(
-        X, ruler._replace(squared=True), codes, 0.5, n_neighbors, hits_and_misses
+        X,
+        ruler._replace(squared=True),
+        np.flatnonzero(weights),
+        codes,
+        0.5,
+        n_neighbors,
+        hits_and_misses,
     )
     return signal_over_noise(to_misses, to_hits)

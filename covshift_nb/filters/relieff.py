@@ -19,8 +19,8 @@ from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import assert_all_finite, check_consistent_length, check_scalar, column_or_1d
 
-from ..core.inputs import Floats, Matrix, Table
-from .relief import in_row_order
+from ..core.inputs import Floats, Matrix, Seed, Table
+from .relief import in_row_order, sample_centres
 from .univariate import check_labelled, weighted_rows
 
 if TYPE_CHECKING:
@@ -119,13 +119,17 @@ def relieff_score(
     max_levels: int = 10,
     regression: bool | None = None,
     as_skrebate: bool = False,
+    sample_size: int | None = None,
+    random_state: Seed = 0,
 ) -> Floats:
     """Each column's mean difference to the nearest misses, less that to the nearest hits.
+
+    The time grows with the square of the rows, unless `sample_size` is set.
 
     Parameters
     ----------
     X : array, frame or sparse matrix of shape (n_rows, n_columns)
-        At most 500,000 rows, in any units. Dense input may hold NaN.
+        In any units; dense input may hold NaN. At most 500,000 rows without `sample_size`.
     y : array of shape (n_rows,)
         Class labels of any type, or a quantity.
     sample_weight : array of shape (n_rows,), optional
@@ -139,6 +143,10 @@ def relieff_score(
     as_skrebate : bool, default=False
         Also follow skrebate 0.8.4 where it departs from the definition: on complete tables with
         both discrete and continuous columns, and where a class gives fewer neighbours than others.
+    sample_size : int, optional
+        Estimate the scores from the neighbourhoods of so many random rows. By default, use all.
+    random_state : int, generator or None, default=0
+        Draws that sample.
 
     Returns
     -------
@@ -151,7 +159,7 @@ def relieff_score(
     check_scalar(n_neighbors, "n_neighbors", Integral, min_val=1)
     check_scalar(max_levels, "max_levels", Integral, min_val=0)
     X, labels, weights, tolerance = _check_arguments(X, y, sample_weight, regression)
-    X = in_row_order(X)
+    X, weights = in_row_order(X), sample_centres(weights, sample_size, random_state)
     has_gaps = np.isnan(X.min())
     if has_gaps and sparse.issparse(X):
         raise ValueError("X is sparse and contains NaN. Pass a table with gaps as a dense one.")
@@ -172,5 +180,6 @@ def relieff_score(
         shares = neighbor_shares((found >= 0).sum(axis=2), is_hit, as_skrebate)
         return sum_differences(rows, scoring, centres, found, shares * weights[centres, None])
 
-    total = sum_over_neighbors(X, finding, labels, tolerance, n_neighbors, misses_less_hits)
+    drawn = np.flatnonzero(weights)
+    total = sum_over_neighbors(X, finding, drawn, labels, tolerance, n_neighbors, misses_less_hits)
     return total / weights.sum()
