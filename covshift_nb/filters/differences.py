@@ -56,12 +56,8 @@ def flatten(X: Matrix) -> Rows:
 def _sparse_gaps(rows: Rows, first: Any, second: Any) -> tuple[Positions, Floats]:
     """The columns in which either of two sparse rows has a value, and their absolute gaps."""
     values, columns, starts = rows
-    left, left_end, right, right_end = (
-        starts[first],
-        starts[first + 1],
-        starts[second],
-        starts[second + 1],
-    )
+    left, left_end = starts[first], starts[first + 1]
+    right, right_end = starts[second], starts[second + 1]
     size = left_end - left + right_end - right
     places, gaps, count = np.empty(size, np.intp), np.empty(size), 0
     while left < left_end or right < right_end:
@@ -108,13 +104,14 @@ def _sum_sparse(
     return sums
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, fastmath={"contract"})
 def _sum_dense(
     rows: Rows, ruler: Any, centres: Positions, found: Positions, shares: Floats
 ) -> Floats:
     values, (scales, limits, cap, squared) = rows[0], ruler
     sums, width = np.zeros(len(scales)), np.uint64(len(scales))
     starts, parts = np.empty(found[0].size + 3, np.uint64), np.empty(found[0].size + 3)
+    is_plain = not squared and limits.min() == np.inf  # then the scales can wait until the end
     for first in range(0, len(scales), 512):  # a slice of the sums stays in the fastest cache
         for row, centre in enumerate(centres):
             # Four neighbours a pass. The centre fills the last places, and adds nothing.
@@ -132,9 +129,10 @@ def _sum_dense(
                     total, scale, limit = sums[column], scales[column], limits[column]
                     for step in range(4):
                         gap = abs(values[own + column] - values[others[step] + column])
-                        total += weights[step] * difference(gap, scale, limit, cap, squared)
+                        size = gap if is_plain else difference(gap, scale, limit, cap, squared)
+                        total += weights[step] * size
                     sums[column] = total
-    return sums
+    return sums * scales if is_plain else sums
 
 
 def sum_differences(

@@ -78,7 +78,7 @@ def _scan(
             reach[group] = smallest[group, -1] * stretch + margin
     return last
 
-
+# %% ../../nbs/filters/05_neighbors.ipynb #27865420
 @njit(cache=True, nogil=True)
 def _nearest(
     rows: Rows,
@@ -93,11 +93,8 @@ def _nearest(
     lines, relative, absolute = rough
     n_rows, (_, n_groups, n_neighbors) = len(labels), found.shape
     groups, smallest = labels.astype(np.uint32), np.empty((n_groups, n_neighbors))
-    chain, candidates, exact = (
-        np.empty(n_rows, np.intp),
-        np.empty(n_rows, np.intp),
-        np.empty(n_rows),
-    )
+    chain, candidates = np.empty(n_rows, np.intp), np.empty(n_rows, np.intp)
+    exact = np.empty(n_rows)
     for row in range(len(found)):
         centre, line = centres[row], lines[row]
         if tolerance:
@@ -109,10 +106,8 @@ def _nearest(
             cut, other, count = smallest[group, -1], last[group], 0
             doubt = 3 * (relative * cut + absolute[row]) if cut < np.inf else 0.0
             while other >= 0:
-                if line[other] <= cut + doubt:
-                    candidates[count], exact[count] = other, line[other]
-                    count += 1
-                other = chain[other]
+                candidates[count], exact[count] = other, line[other]
+                count, other = count + (line[other] <= cut + doubt), chain[other]
             if doubt and count > n_neighbors:
                 for place in range(count):
                     certain = exact[place] < cut - doubt
