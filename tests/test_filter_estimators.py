@@ -1,5 +1,6 @@
 """The selector and the poster's classifiers."""
 
+import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.feature_selection import f_classif
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from targets import SuppliesTarget
 
@@ -179,6 +181,43 @@ def test_svm_on_many_rows_matches_the_exact_fit(settings, form, monkeypatch):
     exact = cs.ShrinkageSVC(**settings).fit(X, y).decision_function(X)
     monkeypatch.setattr(svm, "MAX_EXACT_ROWS", 100)
     assert_allclose(cs.ShrinkageSVC(**settings).fit(X, y).decision_function(X), exact, atol=5e-3)
+
+
+@pytest.mark.parametrize("shape", [(1200, 3000), (150, 3000), (1200, 40)])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_linear_svm_on_sparse_rows_equals_the_toolboxs_recipe(shape, n_classes):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array(shape, density=0.02, format="csr", rng=rng)
+    X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
+    y = rng.choice(n_classes, shape[0], p=[0.2, 0.8] if n_classes == 2 else None)
+    kernel = (X @ X.T).toarray()
+    hard = SVC(kernel="precomputed", C=1e9, tol=1e-8).fit(kernel + np.eye(len(y)), y == y.max())
+    scores = cs.ShrinkageSVC().fit(X, y).decision_function(X).reshape(len(y), -1)
+    assert_allclose(scores[:, -1], hard.decision_function(kernel), atol=1e-4)
+
+
+def test_svm_refuses_a_kernel_on_too_many_rows_before_taking_memory():
+    X, y = make_signal(n_rows=250_001, n_columns=3)
+    tracemalloc.start()
+    with pytest.raises(ValueError, match="at most 250,000 rows"):
+        cs.ShrinkageSVC(gamma=1).fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5 * X.nbytes
+    assert cs.ShrinkageSVC().fit(X, y).score(X, y) > 0.95  # the best possible is 0.958
+
+
+@pytest.mark.parametrize(
+    "model", [cs.ShrinkageSVC(), cs.ShrinkageSVC(degree=0, gamma=0.1), cs.PooledNaiveBayes()]
+)
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_classifiers_refuse_a_gap_in_a_column_that_they_ignore(model, bad):
+    X, y = make_signal(n_columns=4)
+    X[:, 3] = 0
+    model.fit(X, y)
+    X[5, 3] = bad
+    with pytest.raises(ValueError, match=r"NaN|infinity"):
+        model.predict(X)
 
 
 def test_svm_names_a_kernel_that_swamps_the_shrinkage():

@@ -14,11 +14,12 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse, special
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.naive_bayes import BernoulliNB
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from ..core.design import Scorer
 from ..core.inputs import Floats, Matrix, Table, check_rows
+from .svm import best_class, class_scores
 from .univariate import Labelled, check_labelled, checked_moments
 
 # %% ../../nbs/filters/11_bayes.ipynb #0f7f08b7
@@ -33,8 +34,10 @@ def gaussian_scores(data: Labelled) -> tuple[Floats, Floats]:
 # %% ../../nbs/filters/11_bayes.ipynb #93b95eba
 def two_values(X: Matrix) -> tuple[float, float] | None:
     """The lower and higher value of a table that holds exactly two."""
-    low, high = float(X.min()), float(X.max())
     values = X.data if sparse.issparse(X) else X
+    if len(np.unique(values.flat[:100])) > 2:  # most tables end here
+        return None
+    low, high = float(X.min()), float(X.max())
     has_third = ((values != low) & (values != high)).any()
     has_third |= values.size < X.shape[0] * X.shape[1] and 0 not in (low, high)
     return None if has_third or low == high else (low, high)
@@ -42,11 +45,13 @@ def two_values(X: Matrix) -> tuple[float, float] | None:
 
 def bernoulli_scores(data: Labelled, low: float, high: float) -> tuple[Floats, Floats]:
     """Each class's coefficients and intercept, for columns that are `low` or `high`."""
-    off, on = (high, low) if high == 0 else (low, high)  # a sparse table's zeros stay zeros
-    model = BernoulliNB(binarize=None).fit(off != data.X, data.codes, data.weights)
-    log_off = np.log1p(-np.exp(model.feature_log_prob_))
-    slopes = (model.feature_log_prob_ - log_off) / (on - off)
-    return slopes, model.class_log_prior_ + (log_off - slopes * off).sum(axis=1)
+    moments = checked_moments(data)
+    shares = (moments.origin - low + moments.offsets) / (high - low)
+    highs = moments.totals * np.clip(shares, 0, 1)
+    log_high, log_low = np.log(highs + 1), np.log(moments.totals - highs + 1)
+    slopes, totals = (log_high - log_low) / (high - low), moments.totals[:, 0]
+    at_zero = (log_low - slopes * low).sum(axis=1) - slopes.shape[1] * np.log(totals + 2)
+    return slopes, np.log(totals) + at_zero
 
 # %% ../../nbs/filters/11_bayes.ipynb #0e927ead
 class PooledNaiveBayes(ClassifierMixin, BaseEstimator):
@@ -61,7 +66,7 @@ class PooledNaiveBayes(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
         """Fit to labelled rows, each counted as often as its weight says."""
-        data = check_labelled(check_rows(self, X, reset=True), y, sample_weight)
+        data = check_labelled(check_rows(self, X, reset=True, finite=False), y, sample_weight)
         values = two_values(data.X)
         slopes, intercepts = bernoulli_scores(data, *values) if values else gaussian_scores(data)
         if len(data.classes) == 2:
@@ -71,9 +76,9 @@ class PooledNaiveBayes(ClassifierMixin, BaseEstimator):
 
     def decision_function(self, X: Table) -> Floats:
         """The log-odds of the second of two classes, or one score for each of many."""
-        check_is_fitted(self)
-        scores = check_rows(self, X, reset=False) @ self.coef_.T + self.intercept_
-        return scores[:, 0] if len(self.classes_) == 2 else scores
+        check_is_fitted(self, "classes_")
+        X = check_rows(self, X, reset=False, finite=False)
+        return class_scores(X, Scorer(np.column_stack([self.coef_, self.intercept_])))
 
     def predict_log_proba(self, X: Table) -> Floats:
         """The log-probability of each class."""
@@ -87,8 +92,8 @@ class PooledNaiveBayes(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Table) -> Any:
         """The most probable class of each row."""
-        best = self.predict_log_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        scores = self.decision_function(X)
+        return best_class(self.classes_, scores)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['SCORES', 'score_name', 'as_score', 'plot_scores', 'FilterSelector']
+__all__ = ['SCORES', 'UNIVARIATE', 'score_name', 'as_score', 'plot_scores', 'best_first', 'RankedSelector', 'FilterSelector']
 
 # %% ../../nbs/filters/09_selector.ipynb #3dac0de3
 import math
@@ -35,7 +35,15 @@ from covshift_nb.core.inputs import (
     warn_caller,
 )
 from ..core.lazy import is_lazy
-from .probes import Prober, Score, comparable, discoveries, merge_copies, probe
+from covshift_nb.filters.probes import (
+    Evidence,
+    Prober,
+    Score,
+    comparable,
+    discoveries,
+    merge_copies,
+    probe,
+)
 from .relief import in_row_order, relief_score
 from .relieff import column_ranges, relieff_score
 from .univariate import positive_count_score, s2n_score, t_score
@@ -51,6 +59,7 @@ SCORES = {
     "relief": relief_score,
     "relieff": relieff_score,
 }
+UNIVARIATE = ("t", "s2n", "tp")
 
 
 def score_name(score_func: Any) -> str | None:
@@ -95,7 +104,7 @@ def _row_weights(X: Table, rows: Matrix, X_target: Table, sample_weight: Any, se
     )
 
 # %% ../../nbs/filters/09_selector.ipynb #24145b73
-def plot_scores(selector: FilterSelector, ax: Axes | None = None) -> Axes:
+def plot_scores(selector: RankedSelector, ax: Axes | None = None) -> Axes:
     """Draw a fitted selector's scores by rank, beside those of its probes."""
     if ax is None:
         from matplotlib import pyplot
@@ -122,14 +131,65 @@ def plot_scores(selector: FilterSelector, ax: Axes | None = None) -> Axes:
     ax.legend(fontsize="small")
     return ax
 
+# %% ../../nbs/filters/09_selector.ipynb #a6604658
+def best_first(merit: Floats) -> NDArray[np.intp]:
+    """The columns' positions by falling merit, and by rising position among equals."""
+    order = np.argsort(-merit)
+    ranked = merit[order]
+    offsets = len(order) * np.append(0, np.cumsum(ranked[1:] != ranked[:-1]))
+    return np.sort(order + offsets) - offsets
+
+# %% ../../nbs/filters/09_selector.ipynb #04dc6edc
+class RankedSelector(SelectorMixin, BaseEstimator):
+    """What a selector does once `fit` has ranked the columns and listed those that it keeps."""
+
+    def transform(self, X: Table) -> Matrix:
+        """The kept columns. A frame's columns are matched by name."""
+        check_is_fitted(self)
+        takes_gaps = self.__sklearn_tags__().input_tags.allow_nan
+        rows = check_rows(self, X, reset=False, finite=not takes_gaps, lazy=True)
+        if len(self.selected_) == 0:
+            warn_caller(
+                "No column beat the probes, so none is left. Raise fdr, or set k.", UserWarning
+            )
+        return rows[:, self.selected_]
+
+    def inverse_transform(self, X: Table) -> Matrix:
+        """The kept columns back in their places, with zeros in the others."""
+        check_is_fitted(self)
+        X = check_array(X, accept_sparse="csr", ensure_all_finite=False, ensure_min_features=0)
+        fits = X.shape[1] == len(self.selected_)  # otherwise scikit-learn raises the error
+        return super().inverse_transform(X[:, np.argsort(self.selected_)] if fits else X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """The names of the kept columns, in the order of the output."""
+        return OneToOneFeatureMixin.get_feature_names_out(self, input_features)[self.selected_]
+
+    def to_frame(self) -> pd.DataFrame:
+        """Every column's rank, score and p-value, and whether it is kept; best first."""
+        names = pd.Index(OneToOneFeatureMixin.get_feature_names_out(self), name="column")
+        table = {"rank": self.ranking_, "score": self.scores_, "p_value": self.pvalues_}
+        table = {name: values for name, values in table.items() if values is not None}
+        return pd.DataFrame(table, names).assign(selected=self.get_support()).sort_values("rank")
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the scores by rank, beside those of the probes if there were any."""
+        check_is_fitted(self)
+        return plot_scores(self, ax)
+
+    def _get_support_mask(self) -> NDArray[np.bool_]:
+        check_is_fitted(self)
+        return self.ranking_ <= len(self.selected_)
+
 # %% ../../nbs/filters/09_selector.ipynb #b9e12460
-class FilterSelector(SelectorMixin, BaseEstimator):
+class FilterSelector(RankedSelector):
     """Keep the best-scoring columns: `k` of them, or as many as a false discovery rate allows.
 
     Parameters
     ----------
     score_func : {"t", "s2n", "tp", "relief", "relieff"} or function, default="s2n"
         A function takes `X`, `y` and, if there are weights, `sample_weight`. Higher is better.
+        To set a score's options, pass, say, `functools.partial(relief_score, sample_size=5000)`.
     k : int, optional
         The most columns to keep.
     fdr : float, optional
@@ -172,75 +232,21 @@ class FilterSelector(SelectorMixin, BaseEstimator):
         """Score the columns; with `X_target`, as they would score on the target's rows."""
         rows = check_rows(self, X, reset=True, finite=False, lazy=True)
         fdr, n_rounds = _check_settings(self, rows.shape[1])
-        if is_lazy(rows):
-            if n_rounds or score_name(self.score_func) not in ("t", "s2n", "tp"):
-                raise TypeError(
-                    "On a Dask collection, FilterSelector needs k and 't', 's2n' or 'tp': "
-                    "probes and neighbours would gather it into memory."
-                )
-            self.weights_ = _row_weights(X, rows, X_target, sample_weight, self.random_state)
-            self.scores_ = as_score(self.score_func)(rows, y, self.weights_)
-            self.pvalues_ = self.probe_scores_ = None
-            return self._select(self.scores_, rows.shape[1])
+        if is_lazy(rows) and (n_rounds or score_name(self.score_func) not in UNIVARIATE):
+            raise TypeError(
+                "On a Dask collection, FilterSelector needs k and 't', 's2n' or 'tp': "
+                "probes and neighbours would gather it into memory."
+            )
         self.weights_ = _row_weights(X, rows, X_target, sample_weight, self.random_state)
-        prober = _make_prober(self, rows, y, n_rounds)
-        self.scores_ = prober.score(prober.X, prober.y, prober.weights)
-        # Under t and S2N a constant column is last already.
-        varies = score_name(self.score_func) in ("t", "s2n") or column_ranges(prober.X) > 0
-        merit = np.where(varies, comparable(self.scores_), -np.inf)
-        self.pvalues_ = self.probe_scores_ = None
-        count = rows.shape[1]
-        if n_rounds:
-            is_univariate = score_name(self.score_func) in ("t", "s2n", "tp")
-            self.pvalues_, self.probe_scores_ = probe(prober, merit, fdr or 0.05, is_univariate)
-            count = discoveries(self.pvalues_, fdr).sum() if fdr else count
-        return self._select(merit, count)
-
-    def _select(self, merit: Floats, count: int) -> Self:
-        best_first = np.argsort(-merit, kind="stable")
-        self.ranking_, chosen = np.empty_like(best_first), best_first[:count][: self.k]
-        self.ranking_[best_first] = np.arange(1, len(best_first) + 1)
+        self.scores_, merit, evidence = _judge_columns(self, rows, y, fdr, n_rounds)
+        self.pvalues_ = evidence.pvalues if evidence else None
+        self.probe_scores_ = evidence.probe_scores if evidence else None
+        count = discoveries(evidence.pvalues, fdr).sum() if evidence and fdr else len(merit)
+        order = best_first(merit)
+        self.ranking_, chosen = np.empty_like(order), order[:count][: self.k]
+        self.ranking_[order] = np.arange(1, len(order) + 1)
         self.selected_ = chosen if self.order == "rank" else np.sort(chosen)
         return self
-
-    def transform(self, X: Table) -> Matrix:
-        """The kept columns. A frame's columns are matched by name."""
-        check_is_fitted(self)
-        rows = check_rows(
-            self, X, reset=False, finite=not self.__sklearn_tags__().input_tags.allow_nan, lazy=True
-        )
-        if len(self.selected_) == 0:
-            warn_caller(
-                "No column beat the probes, so none is left. Raise fdr, or set k.", UserWarning
-            )
-        return rows[:, self.selected_]
-
-    def inverse_transform(self, X: Table) -> Matrix:
-        """The kept columns back in their places, with zeros in the others."""
-        check_is_fitted(self)
-        X = check_array(X, accept_sparse="csr", ensure_all_finite=False, ensure_min_features=0)
-        fits = X.shape[1] == len(self.selected_)  # otherwise scikit-learn raises the error
-        return super().inverse_transform(X[:, np.argsort(self.selected_)] if fits else X)
-
-    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
-        """The names of the kept columns, in the order of the output."""
-        return OneToOneFeatureMixin.get_feature_names_out(self, input_features)[self.selected_]
-
-    def to_frame(self) -> pd.DataFrame:
-        """Every column's rank, score and p-value, and whether it is kept; best first."""
-        names = pd.Index(OneToOneFeatureMixin.get_feature_names_out(self), name="column")
-        table = {"rank": self.ranking_, "score": self.scores_, "p_value": self.pvalues_}
-        table = {name: values for name, values in table.items() if values is not None}
-        return pd.DataFrame(table, names).assign(selected=self.get_support()).sort_values("rank")
-
-    def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the scores by rank, beside those of the probes if there were any."""
-        check_is_fitted(self)
-        return plot_scores(self, ax)
-
-    def _get_support_mask(self) -> NDArray[np.bool_]:
-        check_is_fitted(self)
-        return self.ranking_ <= len(self.selected_)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -283,7 +289,24 @@ def _make_prober(selector: FilterSelector, rows: Matrix, y: Any, n_rounds: int) 
     if not weights.all():
         rows, y, weights = rows[weights > 0], y[weights > 0], weights[weights > 0]
     if n_rounds and score_name(selector.score_func):  # convert once what every round reads
-        y = encode_labels(y, len(y))[1] if selector.score_func in ("t", "s2n", "relief") else y
+        if score_name(selector.score_func) in ("t", "s2n", "relief"):
+            y = encode_labels(y, len(y))[1]
         rows, y, weights = merge_copies(in_row_order(rows), y, weights)
     score, generator = as_score(selector.score_func), make_generator(selector.random_state)
     return Prober(score, rows, y, None if (weights == 1).all() else weights, n_rounds, generator)
+
+
+def _judge_columns(
+    selector: FilterSelector, rows: Matrix, y: Any, fdr: float | None, n_rounds: int
+) -> tuple[Floats, Floats, Evidence | None]:
+    """The scores, the merit that ranks the columns, and what the probes say if there are any."""
+    if is_lazy(rows):
+        scores = as_score(selector.score_func)(rows, y, selector.weights_)
+        return scores, comparable(scores), None
+    prober, name = _make_prober(selector, rows, y, n_rounds), score_name(selector.score_func)
+    scores = prober.score(prober.X, prober.y, prober.weights)
+    merit = comparable(scores)
+    if name not in ("t", "s2n"):  # under those, a constant column is last already
+        merit = np.where(column_ranges(prober.X) > 0, merit, -np.inf)
+    evidence = probe(prober, merit, fdr or 0.05, name in UNIVARIATE) if n_rounds else None
+    return scores, merit, evidence

@@ -6,30 +6,32 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['MAX_EXACT_ROWS', 'N_LANDMARKS', 'poster_kernel', 'solve_squared_slack', 'ShrinkageSVC']
+__all__ = ['MAX_EXACT_ROWS', 'MAX_KERNEL_ROWS', 'N_LANDMARKS', 'Machines', 'poster_kernel', 'solve_by_libsvm', 'violation',
+           'solve_squared_slack', 'squared_slack', 'solve_on_columns', 'class_scores', 'best_class', 'ShrinkageSVC']
 
 # %% ../../nbs/filters/10_svm.ipynb #0be17572
+import warnings
+from collections.abc import Callable
+from functools import partial, reduce
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import linalg, sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.svm import LinearSVC
-from sklearn.utils import Tags, check_scalar
+from sklearn.svm import SVC, LinearSVC
+from sklearn.utils import Tags, assert_all_finite, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from covshift_nb.core.inputs import (
-    Floats,
-    Matrix,
-    Seed,
-    Table,
-    check_rows,
-    make_generator,
-    warn_caller,
-)
-from ..core.kernels import factor_kernel, polynomial, rbf
+from ..core.blocks import RowBlocks
+from ..core.design import Basis, Design, Scorer, check_positive, make_design
+from ..core.inputs import Floats, Matrix, Seed, Table, check_rows, warn_caller
+from ..core.kernels import linear, rbf
+from ..core.losses import Derivatives, signed_loss
+from ..core.objective import Term
+from ..core.solver import Solution, minimize
 from .univariate import check_labelled
 
 # %% ../../nbs/filters/10_svm.ipynb #14640232
@@ -38,8 +40,28 @@ def poster_kernel(X: Matrix, Z: Matrix, coef0: float, degree: int, gamma: float)
     X, Z = X.astype(float, copy=False), Z.astype(float, copy=False)
     if gamma and not degree:
         return rbf(X, Z, gamma)
-    kernel = polynomial(X, Z, 1.0, degree, coef0)
+    products = linear(X, Z) + coef0
+    # Multiplying is ten times as fast as raising to a power.
+    kernel = reduce(np.multiply, [products] * degree) if degree else np.ones_like(products)
     return kernel * rbf(X, Z, gamma) if gamma else kernel
+
+# %% ../../nbs/filters/10_svm.ipynb #979ea01b
+def solve_by_libsvm(kernel: Floats, signs: Floats, ridges: Floats) -> tuple[Floats, float]:
+    """libsvm's coefficients and intercept on `kernel + diag(ridges)`, within a fixed effort."""
+    diagonal = kernel.diagonal().copy()
+    machine = SVC(kernel="precomputed", C=1e12, tol=1e-7, max_iter=10 * len(signs))
+    np.fill_diagonal(kernel, diagonal + ridges)  # in place, since a copy may take 800 MB
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        machine.fit(kernel, signs)
+    np.fill_diagonal(kernel, diagonal)
+    coefficients = np.zeros(len(signs))
+    coefficients[machine.support_] = machine.dual_coef_[0]
+    return coefficients, machine.intercept_[0]
+
+# %% ../../nbs/filters/10_svm.ipynb #556b2b03
+def violation(scores: Floats, coefficients: Floats, signs: Floats, ridges: Floats) -> float:
+    """How far a solution with these training scores is from the conditions of the minimum."""
+    return np.abs(np.maximum(1 - signs * scores, 0) - signs * coefficients * ridges).max()
 
 # %% ../../nbs/filters/10_svm.ipynb #94cad780
 def _ridge_on(inside: Any, kernel: Floats, signs: Floats, ridges: Floats) -> tuple[Floats, float]:
@@ -69,7 +91,13 @@ def solve_squared_slack(kernel: Floats, signs: Floats, ridges: Floats) -> tuple[
         return coefficients @ scores + slack @ (slack / ridges), slack > 0
 
     coefficients, intercept = np.zeros(len(signs)), 0.0
+    # On few rows Newton's method alone is as quick, and on huge values libsvm's answer is noise.
+    if len(signs) > 120 and kernel.diagonal().max() < 1e6 * ridges.min():
+        coefficients, intercept = solve_by_libsvm(kernel, signs, ridges)
+        if violation(kernel @ coefficients + intercept, coefficients, signs, ridges) < 1e-6:
+            return coefficients, intercept
     value, inside = objective(coefficients, intercept)
+    inside = inside if inside.any() else coefficients != 0
     for _ in range(500):
         goal, goal_intercept = _ridge_on(inside, kernel, signs, ridges)
         for step in 0.5 ** np.arange(40):
@@ -86,16 +114,99 @@ def solve_squared_slack(kernel: Floats, signs: Floats, ridges: Floats) -> tuple[
     warn_caller("The SVM did not converge: scale X, or raise shrinkage.", ConvergenceWarning)
     return coefficients, intercept
 
+# %% ../../nbs/filters/10_svm.ipynb #258e9262
+def squared_slack(margins: Floats) -> Derivatives:
+    """The loss max(0, 1 - z)^2."""
+    slack = np.maximum(1 - margins, 0)
+    return Derivatives(slack**2, -2 * slack, np.where(slack > 0, 2.0, 0.0))
+
+
+def _liblinear_start(X: Matrix, signs: Floats, weights: Floats, C: float) -> Solution:
+    rows = sparse.csr_matrix((X.data, X.indices, X.indptr), X.shape)  # takes 32-bit indices
+    machine = LinearSVC(C=C, dual=True, intercept_scaling=3, max_iter=100, random_state=0)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        machine.fit(rows, signs, weights)
+    return Solution(np.c_[machine.coef_, machine.intercept_], np.nan, 0, False)
+
+
+def solve_on_columns(
+    X: Matrix, signs: Floats, weights: Floats, shrinkage: float, basis: Basis
+) -> Scorer:
+    """The machines for `signs[machine, row]`, as a function of the rows."""
+    C, is_linear = 0.5 / shrinkage, basis.kernel == "linear"
+    is_text = is_linear and sparse.issparse(X) and X.shape[0] < X.shape[1]
+    # The start is for all columns, whereas `make_design` would drop the empty ones.
+    design = (
+        Design(RowBlocks([X]), np.ones(X.shape[1]), Scorer) if is_text else make_design([X], basis)
+    )
+    parameters = []
+    for line in signs:
+        term = Term(partial(signed_loss, squared_slack), line[None], weights)
+        start = _liblinear_start(X, line, weights, C) if is_text else None
+        solution = minimize(design.objective([term], [C]), start, tol=1e-12 if is_linear else 1e-7)
+        parameters.append(solution.parameters)
+    return design.scorer(np.vstack(parameters))
+
+# %% ../../nbs/filters/10_svm.ipynb #418aded3
+MAX_EXACT_ROWS, MAX_KERNEL_ROWS, N_LANDMARKS = 10_000, 250_000, 1_000
+Machines = tuple[Matrix, Floats, Floats, Floats | None]  # vectors, duals, intercepts, slopes
+
+
+def _fit_on_matrix(model: ShrinkageSVC, X: Matrix, signs: Floats, weights: Floats) -> Machines:
+    kernel = np.empty((X.shape[0],) * 2)
+    blocks = RowBlocks([X], partial(model._kernel, Z=X))  # no temporary is of the kernel's size
+    blocks.map(lambda block: np.copyto(kernel[block.span], block.features().matrix))
+    if not np.isfinite(kernel.diagonal()).all():
+        raise ValueError("The kernel overflowed. Standardise or normalise X first.")
+    fits = [solve_squared_slack(kernel, line, model.shrinkage / weights) for line in signs]
+    duals, intercepts = map(np.array, zip(*fits, strict=True))
+    support = duals.any(axis=0)
+    return X[support], duals[:, support], intercepts, None
+
+
+def _fit_linear(model: ShrinkageSVC, X: Matrix, signs: Floats, weights: Floats) -> Machines:
+    scorer = solve_on_columns(X, signs, weights, model.shrinkage, Basis(standardize=False))
+    slopes, intercepts = scorer.coefficients, scorer.parameters[:, -1]
+    if X.shape[0] > MAX_EXACT_ROWS:  # unit vectors stand in, or the model would hold the table
+        return sparse.eye_array(X.shape[1], format="csr"), slopes, intercepts, slopes
+    duals = signs * weights * np.maximum(1 - signs * scorer(X), 0) / model.shrinkage
+    support = duals.any(axis=0)
+    return X[support], duals[:, support], intercepts, slopes
+
+
+def _fit_low_rank(model: ShrinkageSVC, X: Matrix, signs: Floats, weights: Floats) -> Machines:
+    if X.shape[0] > MAX_KERNEL_ROWS:
+        raise ValueError(
+            f"ShrinkageSVC fits a non-linear kernel to at most {MAX_KERNEL_ROWS:,} rows, but X has "
+            f"{X.shape[0]:,}. Fit on a sample, or use the linear kernel (degree=1, gamma=0)."
+        )
+    basis = Basis(
+        model._kernel, n_components=N_LANDMARKS, standardize=False, random_state=model.random_state
+    )
+    scorer: Any = solve_on_columns(X, signs, weights, model.shrinkage, basis)
+    return scorer.similarities.landmarks, scorer.parameters[:, :-1], scorer.parameters[:, -1], None
+
+# %% ../../nbs/filters/10_svm.ipynb #fccbb53b
+def class_scores(X: Matrix, scorer: Scorer) -> Floats:
+    """One score per row for two classes, positive for the second; else one per class."""
+    with np.errstate(invalid="ignore"):
+        scores = scorer(X)
+    if not np.isfinite(scores).all():  # far cheaper than looking at X first
+        assert_all_finite(X, input_name="X")
+    return scores[0] if len(scores) == 1 else scores.T
+
+
+def best_class(classes: NDArray[Any], scores: Floats) -> NDArray[Any]:
+    """The class that the scores favour. A score of exactly zero is the first of two."""
+    return classes[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
+
 # %% ../../nbs/filters/10_svm.ipynb #316a88ef
-MAX_EXACT_ROWS = 10_000
-N_LANDMARKS = 1_000
-
-
 class ShrinkageSVC(ClassifierMixin, BaseEstimator):
     """The poster's support vector machine: a hard margin on the kernel plus `shrinkage` times I.
 
-    The kernel is `(coef0 + x.z) ** degree * exp(-gamma * |x - z| ** 2)`. The fit is exact up to
-    10,000 rows. Above that, a kernel other than the linear one is approximated at rank 1,000.
+    The kernel is `(coef0 + x.z) ** degree * exp(-gamma * |x - z| ** 2)`. A linear one takes any
+    number of rows. Any other is exact up to 10,000 rows, approximated at rank 1,000 up to
+    250,000, and refused beyond.
 
     Parameters
     ----------
@@ -111,10 +222,13 @@ class ShrinkageSVC(ClassifierMixin, BaseEstimator):
     ----------
     classes_ : array
     support_vectors_ : array or sparse matrix of shape (n_vectors, n_columns)
+        Above 10,000 rows, the rows of the approximation, or unit vectors for a linear kernel.
     dual_coef_ : array of shape (n_machines, n_vectors)
         One machine for two classes, and otherwise one per class.
     intercept_ : array of shape (n_machines,)
     """
+
+    _slopes: Floats | None = None  # a linear model's, if it was fitted on its columns
 
     def __init__(
         self,
@@ -124,23 +238,17 @@ class ShrinkageSVC(ClassifierMixin, BaseEstimator):
         shrinkage: float = 1,
         random_state: Seed = 0,
     ) -> None:
-        self.coef0 = coef0
-        self.degree = degree
-        self.gamma = gamma
-        self.shrinkage = shrinkage
-        self.random_state = random_state
+        self.coef0, self.degree, self.gamma = coef0, degree, gamma
+        self.shrinkage, self.random_state = shrinkage, random_state
 
     def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
         """Fit to labelled rows. A weight multiplies its row's squared slack."""
-        check_scalar(self.coef0, "coef0", Real, min_val=0)
-        check_scalar(self.degree, "degree", Integral, min_val=0)
-        check_scalar(self.gamma, "gamma", Real, min_val=0)
-        check_scalar(self.shrinkage, "shrinkage", Real, min_val=0, include_boundaries="neither")
-        X, codes, weights, self.classes_ = check_labelled(
-            check_rows(self, X, reset=True), y, sample_weight
-        )
-        fit = _fit_exact if len(codes) <= MAX_EXACT_ROWS else _fit_on_columns
-        self.support_vectors_, self.dual_coef_, self.intercept_ = fit(self, X, codes, weights)
+        X = check_rows(self, X, reset=True)
+        X, codes, weights, classes = check_labelled(X, y, sample_weight)
+        positives = np.arange(len(classes)) if len(classes) > 2 else np.array([1])
+        machines = _choose_route(self, X)(self, X, 2.0 * (codes == positives[:, None]) - 1, weights)
+        self.support_vectors_, self.dual_coef_, self.intercept_, self._slopes = machines
+        self.classes_ = classes
         return self
 
     def _kernel(self, X: Matrix, Z: Matrix) -> Floats:
@@ -148,50 +256,36 @@ class ShrinkageSVC(ClassifierMixin, BaseEstimator):
 
     def decision_function(self, X: Table) -> Floats:
         """Scores: one per row for two classes, positive for the second, else one per class."""
-        check_is_fitted(self)
-        X = check_rows(self, X, reset=False)
-        scores = _kernel_times(self, X, self.support_vectors_, self.dual_coef_.T) + self.intercept_
-        return scores[:, 0] if len(self.classes_) == 2 else scores
+        check_is_fitted(self, "classes_")
+        X = check_rows(self, X, reset=False, finite=bool(self.gamma) or self.degree != 1)
+        return class_scores(X, _scorer(self))
 
     def predict(self, X: Table) -> Any:
         """The class of each row. A score of exactly zero is the first class."""
         scores = self.decision_function(X)
-        return self.classes_[
-            (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
-        ]
+        return best_class(self.classes_, scores)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
 
-# %% ../../nbs/filters/10_svm.ipynb #f918ebb0
-def _kernel_times(model: ShrinkageSVC, X: Matrix, vectors: Matrix, right: Floats) -> Floats:
-    """The kernel between `X` and `vectors` times a matrix, a block of rows at a time."""
+# %% ../../nbs/filters/10_svm.ipynb #a5536987
+def _choose_route(model: ShrinkageSVC, X: Matrix) -> Callable[..., Machines]:
+    check_scalar(model.coef0, "coef0", Real, min_val=0)
+    check_scalar(model.degree, "degree", Integral, min_val=0)
+    check_scalar(model.gamma, "gamma", Real, min_val=0)
+    check_positive("shrinkage", model.shrinkage)
+    if model.degree == 1 and not model.gamma and X.shape[0] > min(X.shape[1], 1000):
+        return _fit_linear
+    return _fit_on_matrix if X.shape[0] <= MAX_EXACT_ROWS else _fit_low_rank
+
+
+def _scorer(model: ShrinkageSVC) -> Scorer:
+    duals, vectors = model.dual_coef_, model.support_vectors_
+    if model._slopes is not None:
+        return Scorer(np.column_stack([model._slopes, model.intercept_]))
     if model.degree == 1 and not model.gamma:
-        return X @ (vectors.T @ right) + model.coef0 * right.sum(axis=0)
-    step = max(2**22 // len(right), 1)
-    blocks = (X[start : start + step] for start in range(0, X.shape[0], step))
-    return np.vstack([model._kernel(block, vectors) @ right for block in blocks])
-
-
-def _fit_exact(model: ShrinkageSVC, X: Matrix, codes: Any, weights: Floats) -> tuple[Any, ...]:
-    kernel, ridges = model._kernel(X, X), model.shrinkage / weights
-    positives = [1] if codes.max() == 1 else range(codes.max() + 1)
-    fits = [solve_squared_slack(kernel, 2.0 * (codes == code) - 1, ridges) for code in positives]
-    coefficients, intercepts = map(np.array, zip(*fits, strict=True))
-    support = coefficients.any(axis=0)
-    return X[support], coefficients[:, support], intercepts
-
-
-def _fit_on_columns(model: ShrinkageSVC, X: Matrix, codes: Any, weights: Floats) -> tuple[Any, ...]:
-    linear = LinearSVC(C=0.5 / model.shrinkage, dual=False, intercept_scaling=100, tol=1e-6)
-    if model.degree == 1 and not model.gamma:  # the unit vectors stand in as support vectors
-        linear.fit(X, codes, weights)
-        intercepts = linear.intercept_ - model.coef0 * linear.coef_.sum(axis=1)
-        return sparse.eye_array(X.shape[1], format="csr"), linear.coef_, intercepts
-    vectors = X[make_generator(model.random_state).permutation(len(codes))[:N_LANDMARKS]]
-    factor, landmarks = factor_kernel(model._kernel(vectors, vectors))
-    vectors, whitening = vectors[landmarks], linalg.inv(factor[landmarks]).T
-    linear.fit(_kernel_times(model, X, vectors, whitening), codes, weights)
-    return vectors, linear.coef_ @ whitening.T, linear.intercept_
+        intercepts = model.intercept_ + model.coef0 * duals.sum(axis=1)
+        return Scorer(np.column_stack([duals @ vectors, intercepts]))
+    return Scorer(np.column_stack([duals, model.intercept_]), partial(model._kernel, Z=vectors))

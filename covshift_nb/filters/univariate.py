@@ -104,8 +104,8 @@ def checked_moments(data: Labelled) -> Moments:
 
 def signal_over_noise(signal: Floats, noise: Floats) -> Floats:
     """The ratio of two non-negative arrays, with x / 0 = infinity and 0 / 0 = 0."""
-    with np.errstate(divide="ignore"):
-        return np.divide(signal, noise, out=np.zeros(len(signal)), where=signal > 0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.fmax(signal / noise, 0)
 
 # %% ../../nbs/filters/02_univariate.ipynb #eeda3323
 def t_score(X: Table, y: Any, sample_weight: Any = None) -> Floats:

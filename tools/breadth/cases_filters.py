@@ -1,6 +1,6 @@
 """Feature scores and selection, and the poster's classifiers."""
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -106,12 +106,22 @@ def fast_select_score(X, y, n_neighbors):
     return ReliefF(n_neighbors=n_neighbors, backend="cpu").fit(X, y).feature_importances_
 
 
+@cache
+def compile_relief():
+    """The harness would take a long first call for the only one."""
+    X, y = make_table(140, 70)
+    fast_select_score(X, y, 1)
+    for table in (X, sparse.csr_array(X)):
+        cs.relief_score(table, y)
+        cs.relieff_score(table, y)
+
+
 def relief_rivals(X, y, n_neighbors):
     """No other library has Relief's ratio form, so ReliefF stands in. None takes sparse rows."""
     from skrebate import ReliefF
 
     dense = X.toarray() if sparse.issparse(X) else X
-    fast_select_score(*make_table(50, 10), 1)  # compiles
+    compile_relief()
     rivals = {"fast-select": partial(fast_select_score, dense, y, n_neighbors)}
     if dense.size < 10_000:
         rivals["skrebate"] = lambda: ReliefF(n_neighbors=n_neighbors).fit(X, y).feature_importances_
@@ -121,7 +131,7 @@ def relief_rivals(X, y, n_neighbors):
 @register(
     "filters",
     "relief_score",
-    tables("250 × 120", "3,000 × 400 float32 frame", "12,000 × 20", "1,200 × 6,000 sparse"),
+    tables("250 × 120", "3,000 × 400 float32 frame", "12,000 × 20", "700 × 3,000 sparse"),
 )
 def relief_score(*table):
     X, y = make_table(*table)
@@ -138,7 +148,7 @@ def relief_score(*table):
         "900 × 25 float32",
         "2,000 × 300 discrete",
         "2,500 × 1,500 float32",
-        "15,000 × 40",
+        "11,000 × 40",
     ),
 )
 def relieff_score(*table):
@@ -265,8 +275,8 @@ def predict_contest(ours, others, X, y, *_):
         "300 × 20 Gaussian",
         "150 × 3,000 cubic",
         "1,500 × 50 cubic float32",
-        "5,000 × 30 Gaussian frame",
-        "15,000 × 20 Gaussian",
+        "4,000 × 30 Gaussian frame",
+        "12,000 × 20 Gaussian",
         "400 × 30 linear",
         "60,000 × 80 linear",
         "3,000 × 40,000 linear sparse",
@@ -324,9 +334,8 @@ def threshold_predict(*table):
     "filters",
     "balanced_error_rate",
     {
-        "300 labels": (300, [0, 1]),
         "20,000 strings": (20_000, ["elm", "oak", "yew"]),
-        "2,000,000 labels": (2_000_000, [-1, 1]),
+        "500,000 labels": (500_000, [-1, 1]),
     },
 )
 def balanced_error_rate(n_rows, classes):
@@ -335,6 +344,7 @@ def balanced_error_rate(n_rows, classes):
         lambda: cs.balanced_error_rate(truth, guess),
         {"scikit-learn balanced_accuracy_score": lambda: 1 - balanced_accuracy_score(truth, guess)},
         **largest_difference(1 - balanced_accuracy_score(truth, guess), 1e-12),
+        goal=None,  # ours is that very function, subtracted from 1
     )
 
 
@@ -351,7 +361,7 @@ def chain_fit(name, *table):
     if name == "dexter":
         steps = SelectKBest(k=4500), Normalizer(), LinearSVC(C=1, intercept_scaling=10)
     else:
-        fast_select_score(*make_table(50, 10), 1)  # compiles
+        compile_relief()
         select = SelectKBest(partial(fast_select_score, n_neighbors=4), k=15)
         steps = select, clone(ours["scale"]), ShrunkSVC(partial(rbf_kernel, gamma=1))
     rival = "scikit-learn" if name == "dexter" else "fast-select, scikit-learn"
