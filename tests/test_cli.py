@@ -140,7 +140,7 @@ def test_diagnose_needs_no_label_and_keeps_names_as_text(capsys):
     ("command", "cause"),
     [
         ("run absent.csv target.csv --out out --label churn", "absent.csv: no such file"),
-        ("run . target.csv --out out --label churn", "not a regular file"),
+        ("run . target.csv --out out --label churn", "lie in the input"),
         ("run train.csv target.csv --out out", "--label"),
         ("run train.csv a.svm --out out --label churn", "svmlight"),
         (f"{RUN}n", "Did you mean 'churn'"),

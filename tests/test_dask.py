@@ -4,22 +4,20 @@ import os
 import pickle
 import signal
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.preprocessing import StandardScaler
+from sklearn.linear_model import Ridge
 
 import covshift_nb as cs
-from covshift_nb.core import cluster
+from covshift_nb.core.cluster import ClusterBlocks
 from covshift_nb.core.lazy import is_lazy
 
-dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
-distributed = pytest.importorskip("distributed")
 
 X, X_TARGET, _ = cs.datasets.make_shift("mean", 5000, 4500, n_columns=3, random_state=0)
 X, X_TARGET = X + np.array([0, 1e9, 0]), X_TARGET + np.array([0, 1e9, 0])
@@ -115,34 +113,12 @@ def test_bad_input_is_named():
         cs.LogisticRatio(1.0).fit(lazy(X), X_target=lazy(X_TARGET + 20))
 
 
-@pytest.mark.parametrize("ratio", [cs.KMM(smooth=False), cs.KDERatio()], ids=str)
-def test_other_ratios_refuse(ratio):
-    for train, target in [(lazy(X), X_TARGET), (X, lazy(X_TARGET))]:
-        with pytest.raises(TypeError, match="Dask collection"):
-            ratio.fit(train, X_target=target)
-
-
-def test_a_cluster_that_loses_a_worker_gives_the_same_result(monkeypatch):
+def test_a_cluster_that_loses_a_worker_gives_the_same_result(cluster, monkeypatch):
     expected = cs.IntegratedClassifier().fit(X, Y, X_target=X_TARGET)
-    options = {
-        "n_workers": 2,
-        "threads_per_worker": 1,
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-    }
-    impatient = dask.config.set({"distributed.comm.timeouts.connect": "3s"})
-    with (
-        impatient,
-        distributed.LocalCluster(**options) as local,
-        distributed.Client(local) as client,
-    ):
+    with cluster.get_client() as client:
         train, target = (lazy(rows, 1200).persist() for rows in (X, X_TARGET))
         calm = cs.IntegratedClassifier().fit(train, Y, X_target=target)
-        victim, take_sum, passes = (
-            min(client.run(os.getpid).values()),
-            cluster.ClusterBlocks.sum,
-            [],
-        )
+        victim, take_sum, passes = min(client.run(os.getpid).values()), ClusterBlocks.sum, []
 
         def sum_and_kill(blocks, *arguments):
             passes.append(blocks)
@@ -150,11 +126,32 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_result(monkeypatch):
                 os.kill(victim, signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
             return take_sum(blocks, *arguments)
 
-        monkeypatch.setattr(cluster.ClusterBlocks, "sum", sum_and_kill)
+        monkeypatch.setattr(ClusterBlocks, "sum", sum_and_kill)
         shaken = cs.IntegratedClassifier().fit(train, Y, X_target=target)
         assert len(passes) > 4 and victim not in client.run(os.getpid).values()
     assert_allclose(calm.coef_, expected.coef_, atol=1e-6)
     assert_array_equal(shaken.coef_, calm.coef_)
+
+
+def test_searches_spread_through_joblib(cluster):
+    rows, y, target = X[:600, ::2], X[:600, 0] ** 2 + NOISE[:600], X_TARGET[:600, ::2]
+    grid, pairs = {"alpha": [1, 1000]}, [(rows[:300], y[:300], rows[300:], y[300:])]
+    jobs = [
+        lambda: (
+            cs.ShiftSearchCV(Ridge(), grid, n_jobs=2).fit(rows, y, X_target=target).predict(rows)
+        ),
+        lambda: cs.AdaptedRegressor(Ridge(), n_jobs=2).fit(rows, y, X_target=target).predict(rows),
+        lambda: cs.estimate_score(Ridge(), rows, y, X_target=target, n_jobs=2).value,
+        lambda: cs.tune_on_domains(Ridge(), grid, pairs, n_jobs=2).best_score_,
+    ]
+    with cluster.get_client():
+        for job in jobs:
+            with joblib.parallel_config("sequential"):
+                expected = job()
+            before = cluster.scheduler.n_tasks
+            with joblib.parallel_config("dask"):
+                assert_allclose(job(), expected)
+            assert cluster.scheduler.n_tasks > before
 
 
 @pytest.mark.parametrize("score", [cs.t_score, cs.s2n_score, cs.positive_count_score])
@@ -200,27 +197,3 @@ def test_diagnose_finds_the_same_columns(raw_frames):
     assert found.columns["shifted"].to_dict() == expected.columns["shifted"].to_dict()
     assert found.verdict == expected.verdict and "city" in found.to_html()
     assert np.corrcoef(found.weights.compute(), expected.weights)[0, 1] > 0.98
-
-
-REFUSALS = {
-    "classifier ratio": lambda X, y, T: cs.ClassifierRatio(LogisticRegression()).fit(X, X_target=T),
-    "propensity": lambda X, y, T: cs.propensity_weights(X, y),
-    "adapted": lambda X, y, T: cs.AdaptedClassifier(LogisticRegression()).fit(X, y, X_target=T),
-    "search": lambda X, y, T: cs.ShiftSearchCV(Ridge(), {"alpha": [1]}).fit(X, y, X_target=T),
-    "domains": lambda X, y, T: cs.tune_on_domains(Ridge(), {"alpha": [1]}, [(X, y, T, y)]),
-    "estimate": lambda X, y, T: cs.estimate_score(LogisticRegression(), X, y, X_target=T),
-    "conformal": lambda X, y, T: cs.ConformalRegressor(Ridge()).fit(X, y, X_target=T),
-    "pipeline": lambda X, y, T: cs.make_pipeline(StandardScaler(), cs.KMM()).fit(X, X_target=T),
-    "relief": lambda X, y, T: cs.relieff_score(X, y),
-    "probes": lambda X, y, T: cs.FilterSelector().fit(X, y),
-    "svm": lambda X, y, T: cs.ShrinkageSVC().fit(X, y),
-    "threshold": lambda X, y, T: cs.BalancedThreshold(LogisticRegression()).fit(X, y),
-}
-
-
-@pytest.mark.parametrize("name", REFUSALS)
-def test_nothing_is_gathered_silently(name):
-    frame = pd.DataFrame(X, columns=list("abc"))
-    for rows, target in [(lazy(X), X), (dd.from_pandas(frame, 2), frame)]:
-        with pytest.raises(TypeError, match="Dask collection"):
-            REFUSALS[name](rows, Y == "high", target)

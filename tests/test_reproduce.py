@@ -111,6 +111,13 @@ def test_resumes_after_an_interruption(tmp_path, monkeypatch):
     assert_frame_equal(runs("out"), runs("parallel"))
 
 
+def test_a_cluster_gives_the_same_runs(cluster, monkeypatch):
+    assert reproduce("landmine") == 0
+    monkeypatch.setattr(Trial, "__call__", lambda _: pytest.fail("A trial ran in the client."))
+    assert reproduce("landmine", "--scheduler", cluster.scheduler_address, out="spread") == 0
+    assert_frame_equal(runs("out"), runs("spread"))
+
+
 def test_a_failed_write_keeps_the_progress_but_not_for_another_seed(monkeypatch):
     def full_disk(*_):
         raise OSError("No space left on device")

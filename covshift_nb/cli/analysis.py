@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['MIN_ROWS', 'MIN_CLASS_ROWS', 'MAX_CLASSES', 'STEPS', 'CLASS_SCORES', 'AMOUNT_SCORES', 'is_classification', 'Analysis',
-           'analyse']
+__all__ = ['MIN_ROWS', 'MIN_CLASS_ROWS', 'MAX_CLASSES', 'STEPS', 'CLASS_SCORES', 'AMOUNT_SCORES', 'is_classification',
+           'Predictor', 'Analysis', 'analyse']
 
 # %% ../../nbs/cli/06_analysis.ipynb #0bea8e3b
 import warnings
@@ -22,7 +22,7 @@ from ..assess.conformal import ConformalRegressor
 from ..assess.diagnosis import Diagnosis, check_level, diagnose
 from ..assess.estimate import ScoreEstimate, estimate_scores
 from .models import FAMILIES, ModelChoice, choose_model
-from ..core.inputs import Floats, Matrix, Table
+from ..core.inputs import Table
 from ..core.overlap import OverlapWarning
 
 # %% ../../nbs/cli/06_analysis.ipynb #246ea4ce
@@ -52,22 +52,25 @@ def is_classification(y: pd.Series, task: str = "auto") -> bool:
         raise ValueError(f"The label needs two classes of {MIN_CLASS_ROWS} rows or more.{advice}")
     return True
 
-# %% ../../nbs/cli/06_analysis.ipynb #1aa51060
-def _predict_classes(choice: ModelChoice, X_target: Matrix, classes: Any) -> pd.DataFrame:
-    chances = choice.model.predict_proba(X_target)
-    table = pd.DataFrame(chances, columns=[f"probability_{name}" for name in classes])
-    table.insert(0, "prediction", classes[chances.argmax(axis=1)])
-    return table
+# %% ../../nbs/cli/06_analysis.ipynb #b0538e63
+@dataclass(frozen=True)
+class Predictor:
+    """From any raw rows to their table of predictions; each depends on its own row alone."""
 
+    choice: ModelChoice
+    classes: Any  # None for a regression
+    conformal: ConformalRegressor | None  # fitted, for a regression
 
-def _predict_amounts(
-    choice: ModelChoice, X: Matrix, y: Floats, X_target: Matrix, confidence: float, seed: int
-) -> pd.DataFrame:
-    predicted = choice.model.predict(X_target)
-    conformal = ConformalRegressor(choice.recipe, confidence, random_state=seed)
-    lower, upper = conformal.fit(X, y, X_target=X_target).predict_interval(X_target).T
-    lower, upper = np.minimum(lower, predicted), np.maximum(upper, predicted)
-    return pd.DataFrame({"prediction": predicted, "lower": lower, "upper": upper})
+    def __call__(self, X: Table) -> pd.DataFrame:
+        X, model = self.choice.preparation.transform(X), self.choice.model
+        if self.conformal is None:
+            chances = model.predict_proba(X)
+            table = pd.DataFrame(chances, columns=[f"probability_{name}" for name in self.classes])
+            table.insert(0, "prediction", self.classes[chances.argmax(axis=1)])
+            return table
+        predicted, (lower, upper) = model.predict(X), self.conformal.predict_interval(X).T
+        lower, upper = np.minimum(lower, predicted), np.maximum(upper, predicted)
+        return pd.DataFrame({"prediction": predicted, "lower": lower, "upper": upper})
 
 # %% ../../nbs/cli/06_analysis.ipynb #b2164dff
 @dataclass(frozen=True)
@@ -80,6 +83,7 @@ class Analysis:
     predictions: pd.DataFrame
     classes: Any  # None for a regression
     adapt: bool
+    predictor: Predictor  # for further rows
 
     @property
     def actions(self) -> list[str]:
@@ -155,14 +159,13 @@ def analyse(
             **shared,
         )
         begin(STEPS[2])
-        X, X_target = choice.preparation.transform(X), choice.preparation.transform(X_target)
-        shared |= {"X_target": X_target, "confidence": confidence, "diagnosis": found}
+        X, target = choice.preparation.transform(X), choice.preparation.transform(X_target)
+        shared |= {"X_target": target, "confidence": confidence, "diagnosis": found}
         scoring = CLASS_SCORES if classify else AMOUNT_SCORES
         scores = estimate_scores(choice.recipe, X, y, scoring=scoring, **shared)
         begin(STEPS[3])
-        if classify:
-            predictions = _predict_classes(choice, X_target, classes)
-        else:
-            predictions = _predict_amounts(choice, X, y, X_target, confidence, random_state)
-    predictions["covered"] = ~found.uncovered_rows
-    return Analysis(found, choice, scores, predictions, classes, adapt)
+        conformal = ConformalRegressor(choice.recipe, confidence, random_state=random_state)
+        fitted = None if classify else conformal.fit(X, y, X_target=target)
+        predictor = Predictor(choice, classes, fitted)
+    predictions = predictor(X_target).assign(covered=~found.uncovered_rows)
+    return Analysis(found, choice, scores, predictions, classes, adapt, predictor)

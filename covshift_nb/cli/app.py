@@ -6,12 +6,14 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['FILES_HELP', 'TrainFile', 'TargetFile', 'Out', 'Label', 'IdColumn', 'Ignore', 'Categorical', 'Missing', 'Decimal',
-           'Dates', 'Encoding', 'TargetEncoding', 'Sheet', 'TargetSheet', 'TaskOption', 'SeedOption', 'make_app',
-           'DecimalMark', 'Task', 'DateOrder', 'read_arguments', 'progress', 'printable', 'run_app']
+__all__ = ['FILES_HELP', 'TrainFile', 'TargetFile', 'Out', 'Label', 'TaskOption', 'SeedOption', 'Scheduler', 'READING_OPTIONS',
+           'make_app', 'DecimalMark', 'Task', 'DateOrder', 'on_cluster', 'reads_tables', 'read_arguments', 'progress',
+           'printable', 'run_app']
 
 # %% ../../nbs/cli/08_app.ipynb #0c9a88c5
 import codecs
+import functools
+import inspect
 import itertools
 import sys
 import warnings
@@ -73,61 +75,125 @@ class DateOrder(StrEnum):
     MDY = "mdy"
 
 
-def _option(name: str, metavar: str, text: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, show_default=False)
+def _option(name: str, metavar: str, text: str, **limits: Any) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, show_default=False, **limits)
 
 
 FILES_HELP = (
     "Files may be CSV or TSV (also as .gz, .bz2, .xz or .zip), Parquet, Excel or svmlight "
-    "(.svm), of up to 2 GiB each once uncompressed. Columns are matched by name."
+    "(.svm), of up to 2 GiB each once uncompressed. Columns are matched by name. A folder of "
+    "Parquet files may be of any size: the findings and the model then rest on a sample of it, "
+    "and the results for all of its rows are written as a folder of Parquet files."
 )
 TrainFile = Annotated[Path, typer.Argument(metavar="TRAIN", help="The training rows.")]
 TargetFile = Annotated[Path, typer.Argument(metavar="TARGET", help="The rows the model will meet.")]
 Out = Annotated[Path, _option("--out", "DIR", "The folder for the results.")]
 Label = Annotated[str | None, _option("--label", "COLUMN", "The column to predict.")]
-IdColumn = Annotated[
-    str | None, _option("--id", "COLUMN", "Names the rows: copied to the results, not learnt from.")
-]
-Ignore = Annotated[list[str] | None, _option("--ignore", "COLUMN", "Leave out. Repeatable.")]
-Categorical = Annotated[
-    list[str] | None, _option("--categorical", "COLUMN", "Holds codes, not amounts. Repeatable.")
-]
-Missing = Annotated[
-    list[str] | None, _option("--missing", "TEXT", "A further spelling of a gap. Repeatable.")
-]
-Decimal = Annotated[
-    DecimalMark | None, _option("--decimal", "[.|,]", "The decimal mark, if the file is unclear.")
-]
-Dates = Annotated[
-    DateOrder | None, _option("--date-order", "[dmy|mdy]", "How to read a date like 03/04/2024.")
-]
-Encoding = Annotated[str | None, _option("--encoding", "NAME", "If not UTF-8: cp1252, utf-16, ...")]
-TargetEncoding = Annotated[
-    str | None, _option("--target-encoding", "NAME", "The target's encoding, if it differs.")
-]
-Sheet = Annotated[str | None, _option("--sheet", "NAME", "The sheet of a workbook.")]
-TargetSheet = Annotated[
-    str | None, _option("--target-sheet", "NAME", "The target's sheet, if it differs.")
-]
 TaskOption = Annotated[
     Task, typer.Option(help="auto takes text, or up to 20 whole numbers, for classes.")
 ]
 SeedOption = Annotated[int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="Random seed.")]
+Scheduler = Annotated[
+    str | None, _option("--scheduler", "ADDRESS", "Work on this Dask cluster: tcp://HOST:8786.")
+]
+
+# %% ../../nbs/cli/08_app.ipynb #e1ecf2e8
+@contextmanager
+def on_cluster(address: str | None) -> Iterator[None]:
+    """Send Dask's work to the scheduler at an address, if there is one."""
+    if address is None:
+        yield
+        return
+    from covshift_nb.core.lazy import require_dask
+
+    require_dask("--scheduler")
+    import dask
+    from distributed import CancelledError, Client, KilledWorker
+
+    # The fitted models travel with the tasks, once, and may well be some tens of megabytes.
+    quiet = dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"})
+    try:
+        client = Client(address)
+    except (OSError, ValueError) as error:
+        raise OSError(f"No Dask scheduler answers at {address}: {error}.") from error
+    with quiet, client:
+        if not client.nthreads():
+            warnings.warn("The cluster has no workers yet. Waiting for one.", stacklevel=1)
+        try:
+            yield
+        except (KilledWorker, CancelledError) as error:
+            raise OSError(f"The cluster could not finish the work: {error}") from error
+
+# %% ../../nbs/cli/08_app.ipynb #e8810d51
+def _reading_option(kind: Any, name: str, metavar: str, text: str, **limits: int) -> Any:
+    return Annotated[kind | None, _option(name, metavar, text, **limits)]
+
+
+READING_OPTIONS = {
+    "id_column": _reading_option(
+        str, "--id", "COLUMN", "Names the rows: copied to the results, not learnt from."
+    ),
+    "ignore": _reading_option(list[str], "--ignore", "COLUMN", "Leave out. Repeatable."),
+    "categorical": _reading_option(
+        list[str], "--categorical", "COLUMN", "Holds codes, not amounts. Repeatable."
+    ),
+    "missing": _reading_option(
+        list[str], "--missing", "TEXT", "A further spelling of a gap. Repeatable."
+    ),
+    "decimal": _reading_option(
+        DecimalMark, "--decimal", "[.|,]", "The decimal mark, if the file is unclear."
+    ),
+    "date_order": _reading_option(
+        DateOrder, "--date-order", "[dmy|mdy]", "How to read a date like 03/04/2024."
+    ),
+    "encoding": _reading_option(str, "--encoding", "NAME", "If not UTF-8: cp1252, utf-16, ..."),
+    "target_encoding": _reading_option(
+        str, "--target-encoding", "NAME", "The target's encoding, if it differs."
+    ),
+    "sheet": _reading_option(str, "--sheet", "NAME", "The sheet of a workbook."),
+    "target_sheet": _reading_option(
+        str, "--target-sheet", "NAME", "The target's sheet, if it differs."
+    ),
+    "max_rows": _reading_option(
+        int, "--max-rows", "N", "The size of the sample of a folder: 100000 by default.", min=100
+    ),
+    "scheduler": Scheduler,
+}
+
+
+def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options that `read_arguments` looks for."""
+    own = inspect.signature(command, eval_str=True).parameters
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+        for name, kind in READING_OPTIONS.items()
+    ]
+
+    @functools.wraps(command)
+    def with_options(**given: Any) -> None:
+        if not any(given[name] and given[name].is_dir() for name in ("train", "target")):
+            for name in ("scheduler", "max_rows"):
+                if given[name] is not None:
+                    option = name.replace("_", "-")
+                    raise ValueError(
+                        f"--{option} is for folders of Parquet files, and none is given."
+                    )
+        with on_cluster(given["scheduler"]):
+            command(**{name: given[name] for name in own})
+
+    vars(with_options)["__signature__"] = inspect.Signature([*own.values(), *added])
+    return with_options
 
 # %% ../../nbs/cli/08_app.ipynb #fad4ea07
 def read_arguments(
     context: typer.Context, *, shared_only: bool = False, needs_label: bool = False
 ) -> Inputs:
-    """Read a command's files.
-
-    The command's parameters must be named `train` and, as far as it has them, `target`, `label`,
-    `id_column`, `ignore`, `target_encoding`, `target_sheet`, and as the fields of `ReadOptions`.
-    """
+    """Read the `train` and `target` of a command that `reads_tables`, by its `label` and `seed`."""
     from dataclasses import fields, replace
 
     from covshift_nb.cli.cells import ReadOptions
+    from covshift_nb.cli.folders import read_any
     from covshift_nb.cli.formats import SVMLIGHT, format_of
-    from covshift_nb.cli.tables import read_inputs
 
     given = {name: value for name, value in context.params.items() if value}
     if needs_label and "label" not in given and format_of(Path(given["train"])) not in SVMLIGHT:
@@ -138,12 +204,10 @@ def read_arguments(
         except LookupError as error:
             raise ValueError(f"{error}. Common ones are cp1252 and utf-16.") from error
     options = ReadOptions(**{f.name: given[f.name] for f in fields(ReadOptions) if f.name in given})
-    return read_inputs(
+    passed = ("label", "id_column", "ignore", "max_rows", "seed")
+    return read_any(
         Path(given["train"]),
         Path(given["target"]) if "target" in given else None,
-        label=given.get("label"),
-        id_column=given.get("id_column"),
-        ignore=given.get("ignore", ()),
         options=options,
         target_options=replace(
             options,
@@ -151,6 +215,7 @@ def read_arguments(
             sheet=given.get("target_sheet", options.sheet),
         ),
         shared_only=shared_only,
+        **{name: given[name] for name in passed if name in given},
     )
 
 # %% ../../nbs/cli/08_app.ipynb #dce5c6c4

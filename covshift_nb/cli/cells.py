@@ -70,10 +70,12 @@ def parse_number(text: str, mark: str) -> float:
 def decimal_mark(cells: Iterable[str], default: str | None = None) -> str:
     """The decimal mark that the cells show, or else the default, if there is one."""
     votes, doubtful = 0, None
-    for cell in {tidy(cell) for cell in cells if "." in cell or "," in cell}:
+    for cell in map(tidy, dict.fromkeys(cell for cell in cells if "." in cell or "," in cell)):
         point, comma = (not np.isnan(parse_number(cell, mark)) for mark in ".,")
         votes += point - comma
         doubtful = cell if point and comma else doubtful
+        if abs(votes) > 200:
+            break
     if votes == 0 and doubtful and not default:
         raise ValueError(
             f"{doubtful!r} could have a decimal mark or a thousands separator. "
@@ -167,9 +169,11 @@ def read_column(values: pd.Series, options: ReadOptions) -> pd.Series:
         codes = [parse_number(word, options.decimal or ".") for word in options.missing]
         numbers = values.astype(float)
         return numbers.mask(numbers.isin(codes)) if codes else numbers
-    if values.dtype.kind in "Mm" or isinstance(values.dtype, pd.CategoricalDtype):
+    if values.dtype.kind in "Mm":
         return values
     text = read_text(values, options)
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return text.astype("category")
     filled = text.mask(text.isin([w for w in text.dropna().unique() if _is_gap(w)]))
     positions, distinct = pd.factorize(filled)
     if len(distinct) == 0:

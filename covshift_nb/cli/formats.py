@@ -7,14 +7,15 @@ from __future__ import annotations
 
 # %% auto #0
 __all__ = ['MAX_BYTES', 'WORKBOOKS', 'PARQUET', 'SVMLIGHT', 'MAX_SPARSE_COLUMNS', 'check_size', 'format_of', 'open_bytes',
-           'find_header', 'RawTable', 'name_columns', 'read_delimited', 'read_workbook', 'read_parquet',
-           'read_svmlight', 'read_raw']
+           'find_header', 'RawTable', 'name_columns', 'read_delimited', 'read_workbook', 'is_data_column', 'from_arrow',
+           'read_parquet', 'read_svmlight', 'read_raw']
 
 # %% ../../nbs/cli/02_formats.ipynb #94614960
 import bz2
 import csv
 import gzip
 import lzma
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -41,7 +42,7 @@ def check_size(n_bytes: float) -> None:
     if n_bytes > MAX_BYTES:
         raise ValueError(
             f"it holds more than {MAX_BYTES / 2**30:g} GiB of data, which is the limit. "
-            "Pass a random sample of its rows, or use the Python interface."
+            "Larger tables can be given as a folder of Parquet files."
         )
 
 
@@ -54,6 +55,8 @@ def format_of(path: Path) -> str:
 @contextmanager
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
     """The uncompressed content of a file that is within the size limit."""
+    if path.stat().st_size == 0:
+        raise ValueError("it is empty.")
     if path.suffix.lower() == ".zip":
         with ZipFile(path) as archive:
             members = [
@@ -198,6 +201,24 @@ def read_delimited(path: Path, options: ReadOptions, as_text: Callable[[str], bo
     return table
 
 # %% ../../nbs/cli/02_formats.ipynb #569e6f8f
+def _read_sheets(path: Path) -> dict[str, pd.DataFrame]:
+    from python_calamine import CalamineError
+
+    if is_zipfile(path):
+        with ZipFile(path) as archive:
+            check_size(sum(member.file_size for member in archive.infolist()))
+    with open_bytes(path) as stream:
+        try:
+            return pd.read_excel(
+                stream, None, header=None, dtype=object, engine="calamine", na_filter=False
+            )
+        except CalamineError as error:
+            raise ValueError(
+                f"it is not a readable workbook ({error}). It may be damaged, have a password, "
+                "or be a text file whose name should end in .csv."
+            ) from error
+
+
 def _choose_sheet(sheets: dict[str, pd.DataFrame], name: str | None) -> str:
     if name is not None and name not in sheets:
         raise ValueError(f"it has no sheet {name!r}, only {list(sheets)}.")
@@ -209,13 +230,7 @@ def _choose_sheet(sheets: dict[str, pd.DataFrame], name: str | None) -> str:
 
 def read_workbook(path: Path, options: ReadOptions) -> RawTable:
     """Read one sheet of an Excel or OpenDocument workbook."""
-    if is_zipfile(path):
-        with ZipFile(path) as archive:
-            check_size(sum(member.file_size for member in archive.infolist()))
-    with open_bytes(path) as stream:
-        sheets = pd.read_excel(
-            stream, None, header=None, dtype=object, engine="calamine", na_filter=False
-        )
+    sheets = _read_sheets(path)
     name = _choose_sheet(sheets, options.sheet)
     head = sheets[name][:200].to_numpy().tolist()
     position = find_header([list(map(str, row)) for row in head])
@@ -240,18 +255,36 @@ SVMLIGHT = (".svm", ".svmlight", ".libsvm", ".tf")
 MAX_SPARSE_COLUMNS = 2**24
 
 
-def read_parquet(path: Path) -> RawTable:
-    """Read a Parquet file; a named index becomes a column."""
+def is_data_column(name: object) -> bool:
+    """False for the names under which pandas and Dask store an index that has none."""
+    return not re.fullmatch(r"__\w*index\w*__", str(name))
+
+
+def from_arrow(table: Any, options: ReadOptions) -> RawTable:
+    """An Arrow table's cells; a named index becomes a column."""
+    import pyarrow as pa
+
+    for position, column in enumerate(table.schema):
+        if pa.types.is_decimal(column.type) and column.type.scale > 0:
+            table = table.set_column(position, column.name, table[position].cast("float64"))
+    cells = table.to_pandas(date_as_object=False)
+    cells = cells.reset_index(drop=not any(cells.index.names))
+    cells = cells.loc[:, list(map(is_data_column, cells))]
+    cells = cells.rename(columns=lambda name: tidy(str(name))).set_axis(cells.index + 1)
+    typed = (cell for cell in cells[:200].to_numpy(object).flat if isinstance(cell, str))
+    return RawTable(cells, options.decimal or decimal_mark(typed, "."))
+
+
+def read_parquet(path: Path, options: ReadOptions) -> RawTable:
+    """Read a Parquet file."""
     from pyarrow.parquet import ParquetFile
 
     with open_bytes(path) as stream:
         file = ParquetFile(stream)
         check_size(8 * file.metadata.num_rows * file.metadata.num_columns)
-        cells = file.read().to_pandas()
-    cells = cells.reset_index(drop=not any(cells.index.names))
-    if cells.empty:
-        raise ValueError("it has no rows.")
-    return RawTable(cells.rename(columns=lambda name: tidy(str(name)), index=lambda row: row + 1))
+        if file.metadata.num_rows == 0:
+            raise ValueError("it has no rows.")
+        return from_arrow(file.read(), options)
 
 
 def read_svmlight(path: Path) -> tuple[Matrix, Floats]:
@@ -270,5 +303,5 @@ def read_raw(path: Path, options: ReadOptions, as_text: Callable[[str], bool]) -
     if format_of(path) in WORKBOOKS:
         return read_workbook(path, options)
     if format_of(path) in PARQUET:
-        return read_parquet(path)
+        return read_parquet(path, options)
     return read_delimited(path, options, as_text)

@@ -49,27 +49,18 @@ RUN_FILES = ("predictions.csv", "weights.csv", "summary.json", "report.html")
 
 # %% ../../nbs/cli/09_main.ipynb #9885152e
 @app.command(epilog=shared.FILES_HELP)
+@shared.reads_tables
 def run(
     context: typer.Context,
     train: shared.TrainFile,
     target: shared.TargetFile,
     out: shared.Out,
     label: shared.Label = None,
-    id_column: shared.IdColumn = None,
-    ignore: shared.Ignore = None,
     model: Annotated[Model, typer.Option(help="auto picks by weighted validation.")] = Model.AUTO,
     task: shared.TaskOption = shared.Task.AUTO,
     adapt: Annotated[bool, typer.Option(help="--no-adapt fits an ordinary model.")] = True,
     confidence: Annotated[float, typer.Option(help="The level of the intervals.")] = 0.9,
     seed: shared.SeedOption = 0,
-    categorical: shared.Categorical = None,
-    missing: shared.Missing = None,
-    decimal: shared.Decimal = None,
-    date_order: shared.Dates = None,
-    encoding: shared.Encoding = None,
-    target_encoding: shared.TargetEncoding = None,
-    sheet: shared.Sheet = None,
-    target_sheet: shared.TargetSheet = None,
 ) -> None:
     """Predict the target's labels, and say how far to trust them.
 
@@ -80,11 +71,13 @@ def run(
     Example: covshift run train.csv new.csv --label churn --id customer --out results
     """
     from covshift_nb.cli.analysis import STEPS, analyse
+    from covshift_nb.cli.every_row import for_every_row, result_names
     from covshift_nb.cli.outputs import check_destination, write_outputs
     from covshift_nb.cli.results import analysis_files, terminal_lines
 
-    check_destination(out, RUN_FILES, [train, target])
-    with progress(len(STEPS) + 2) as begin:
+    names = result_names(RUN_FILES, train, target)
+    check_destination(out, names, [train, target])
+    with progress(len(STEPS) + 3) as begin:
         begin("Reading the files")
         inputs = read_arguments(context, needs_label=True)
         analysis = analyse(
@@ -99,15 +92,18 @@ def run(
         )
         begin("Writing the report")
         files = analysis_files(inputs, analysis, f"From {train.name} to {target.name}")
+        begin("Writing the results")
+        files = for_every_row(files, inputs, analysis.diagnosis, analysis.predictor)
         write_outputs(out, files, [train, target])
     _say(terminal_lines(inputs, analysis.diagnosis, analysis))
-    _say_written(out, RUN_FILES)
+    _say_written(out, names)
 
 # %% ../../nbs/cli/09_main.ipynb #a4eaa54b
 DIAGNOSE_FILES = ("columns.csv", "coverage.csv", "weights.csv", "summary.json", "report.html")
 
 
 @app.command(epilog=shared.FILES_HELP)
+@shared.reads_tables
 def diagnose(
     context: typer.Context,
     train: shared.TrainFile,
@@ -116,17 +112,7 @@ def diagnose(
     label: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The label, to keep out of the comparison.")
     ] = None,
-    id_column: shared.IdColumn = None,
-    ignore: shared.Ignore = None,
     seed: shared.SeedOption = 0,
-    categorical: shared.Categorical = None,
-    missing: shared.Missing = None,
-    decimal: shared.Decimal = None,
-    date_order: shared.Dates = None,
-    encoding: shared.Encoding = None,
-    target_encoding: shared.TargetEncoding = None,
-    sheet: shared.Sheet = None,
-    target_sheet: shared.TargetSheet = None,
 ) -> None:
     """Find out whether two tables differ, and where.
 
@@ -136,11 +122,13 @@ def diagnose(
     Example: covshift diagnose train.csv new.csv --out results
     """
     import covshift_nb as cs
+    from covshift_nb.cli.every_row import for_every_row, result_names
     from covshift_nb.cli.outputs import check_destination, write_outputs
     from covshift_nb.cli.results import diagnosis_files, terminal_lines
 
-    check_destination(out, DIAGNOSE_FILES, [train, target])
-    with progress(3) as begin:
+    names = result_names(DIAGNOSE_FILES, train, target)
+    check_destination(out, names, [train, target])
+    with progress(4) as begin:
         begin("Reading the files")
         inputs = read_arguments(context, shared_only=True)
         begin("Comparing the tables")
@@ -150,9 +138,10 @@ def diagnose(
             found = cs.diagnose(X, X_target=inputs.X_target, random_state=seed)
         begin("Writing the report")
         files = diagnosis_files(inputs, found, f"From {train.name} to {target.name}")
-        write_outputs(out, files, [train, target])
+        begin("Writing the results")
+        write_outputs(out, for_every_row(files, inputs, found), [train, target])
     _say(terminal_lines(inputs, found, None))
-    _say_written(out, DIAGNOSE_FILES)
+    _say_written(out, names)
 
 # %% ../../nbs/cli/09_main.ipynb #eeb9ba8e
 @app.command()

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['to_csv', 'to_json', 'check_destination', 'write_outputs']
+__all__ = ['to_csv', 'to_json', 'part_name', 'check_destination', 'write_outputs']
 
 # %% ../../nbs/cli/04_outputs.ipynb #2d027829
 import json
@@ -54,6 +54,20 @@ def _nearest_existing(folder: Path) -> Path:
     return next(path for path in (folder, *folder.absolute().parents) if path.exists())
 
 
+def _holds(outer: Path, inner: Path) -> bool:
+    return any(map(outer.samefile, (inner, *inner.resolve().parents)))
+
+
+def part_name(number: int) -> str:
+    """The name of one file of a result that is a folder; such names sort in their order."""
+    return f"rows-{number:06}.parquet"
+
+
+def _is_earlier_result(folder: Path) -> bool:
+    parts = (re.fullmatch(r"rows-\d+\.parquet|\.DS_Store", p.name) for p in folder.iterdir())
+    return folder.suffix == ".parquet" and all(parts)
+
+
 def check_destination(folder: Path, names: Iterable[str], inputs: Iterable[Path | None]) -> None:
     """Raise an error unless the named files can be written to `folder` without harming an input."""
     existing = _nearest_existing(folder)
@@ -62,19 +76,25 @@ def check_destination(folder: Path, names: Iterable[str], inputs: Iterable[Path 
     if not os.access(existing, os.W_OK | os.X_OK):
         raise ValueError(f"There is no permission to write in {existing}.")
     sources = [path for path in inputs if path is not None and path.exists()]
+    for source in sources:
+        if _holds(source, existing):
+            raise ValueError(f"The results would lie in the input {source}. Choose another --out.")
     for path in (folder / name for name in names):
-        if path.is_dir():
-            raise ValueError(f"{path} is a folder, where a file must go. Choose another --out.")
-        if path.exists() and any(map(path.samefile, sources)):
+        if path.is_dir() and not _is_earlier_result(path):
+            raise ValueError(f"{path} is a folder, where a result must go. Choose another --out.")
+        if path.exists() and any(_holds(path, source) for source in sources):
             raise ValueError(f"The results would replace the input {path}. Choose another --out.")
 
 # %% ../../nbs/cli/04_outputs.ipynb #0fa362c0
-def _encode(content: Any) -> bytes:
+def _write(path: Path, content: Any) -> None:
+    if callable(content):
+        content(path)
+        return
     if isinstance(content, pd.DataFrame):
         content = to_csv(content)
     elif isinstance(content, Mapping):
         content = to_json(content)
-    return content.encode() if isinstance(content, str) else content
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def write_outputs(
@@ -87,14 +107,21 @@ def write_outputs(
     folder : Path
         Made if need be. Earlier files of the same names are replaced, and others are left alone.
     files : mapping
-        Each file's name and content: a frame (as CSV), a mapping (as JSON), text or bytes.
+        Each file's name and content: a frame (as CSV), a mapping (as JSON), text, bytes,
+        or a function that makes a folder at the path that it is given.
     inputs : iterable of Path
         Files that must not be replaced.
     """
     check_destination(folder, files, inputs)
-    with tempfile.TemporaryDirectory(prefix=".covshift-", dir=_nearest_existing(folder)) as staging:
+    beside = _nearest_existing(folder).absolute()
+    # After one worker's error others may still be writing, which must not hide that error.
+    with tempfile.TemporaryDirectory(
+        "", ".covshift-", beside, ignore_cleanup_errors=True
+    ) as staging:
         for name, content in files.items():
-            Path(staging, name).write_bytes(_encode(content))
+            _write(Path(staging, name), content)
         folder.mkdir(parents=True, exist_ok=True)
         for name in files:
+            if Path(staging, name).is_dir() and os.path.lexists(folder / name):
+                (folder / name).replace(Path(staging, f"{name}.earlier"))
             Path(staging, name).replace(folder / name)

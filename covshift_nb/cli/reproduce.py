@@ -42,17 +42,20 @@ def reproduce(
         int | None,
         typer.Option(min=1, metavar="N", help="Processes for those. [default: all cores]"),
     ] = None,
+    scheduler: shared.Scheduler = None,
     offline: Annotated[bool, typer.Option("--offline", help="Download nothing.")] = False,
     seed: shared.SeedOption = 0,
 ) -> None:
     """Repeat a published experiment, and compare the results.
 
     Data comes from the folder named in COVSHIFT_DATA, or is downloaded once and kept. The spam,
-    text and landmine experiments take minutes. If one is interrupted, give the same command
-    again, and it goes on from where it stopped.
+    text and landmine experiments take minutes, and can be spread over a cluster. If one is
+    interrupted, give the same command again, and it goes on from where it stopped.
 
     Example: covshift reproduce nips2003 --out results
     """
+    from joblib import parallel_config
+
     from covshift_nb.cli.outputs import check_destination, write_outputs
     from covshift_nb.experiments.protocol import Request
 
@@ -64,7 +67,8 @@ def reproduce(
         partial(print, file=sys.stderr),
     )
     request = Request(full, offline, only or (), seed, announce, quick, jobs or -1, journal)
-    report = import_module(f"covshift_nb.experiments.{name}").reproduce(request)
+    with shared.on_cluster(scheduler), parallel_config("dask" if scheduler else "loky"):
+        report = import_module(f"covshift_nb.experiments.{name}").reproduce(request)
     print(report.text)  # first, so that a full disk does not cost the results of a long run
     write_outputs(out, report.files)
     journal.unlink(missing_ok=True)

@@ -38,10 +38,12 @@ def weights_table(inputs: Inputs, **weights: Any) -> pd.DataFrame:
 # %% ../../nbs/cli/07_results.ipynb #868e530a
 def summarise(inputs: Inputs, found: Diagnosis) -> dict[str, Any]:
     """The findings of a diagnosis, as plain data."""
-    figures = "verdict summary p_value n_train n_target ess tail_index uncovered id_columns"
+    figures = "verdict summary p_value n_train n_target ess tail_index uncovered"
+    named = [ids.name for ids in (inputs.ids, inputs.target_ids) if ids is not None]
     return {
         "version": __version__,
         **{name: getattr(found, name) for name in figures.split()},
+        "id_columns": named[:1] + found.id_columns,
         "n_unlabelled": np.sum(~inputs.labelled),
         "shifted_columns": found.columns.index[found.columns["shifted"]].tolist(),
         "new_categories": found.new_categories,

@@ -116,6 +116,7 @@ TARGET_HELP = "Rank the features for these rows, which need no label."
 FDR_HELP = "The share of useless features to accept among those selected: 0.05 without --k."
 
 # %% ../../nbs/cli/11_select.ipynb #705cbb42
+@shared.reads_tables
 def select(
     context: typer.Context,
     train: shared.TrainFile,
@@ -131,17 +132,7 @@ def select(
     ] = None,
     sample_size: Annotated[int, typer.Option(min=1, metavar="N", help=SAMPLE_HELP)] = 5000,
     task: shared.TaskOption = Task.AUTO,
-    id_column: shared.IdColumn = None,
-    ignore: shared.Ignore = None,
     seed: shared.SeedOption = 0,
-    categorical: shared.Categorical = None,
-    missing: shared.Missing = None,
-    decimal: shared.Decimal = None,
-    date_order: shared.Dates = None,
-    encoding: shared.Encoding = None,
-    target_encoding: shared.TargetEncoding = None,
-    sheet: shared.Sheet = None,
-    target_sheet: shared.TargetSheet = None,
 ) -> None:
     """Rank the columns by what they say about the label.
 

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Inputs', 'reading', 'Names', 'read_inputs']
+__all__ = ['Inputs', 'reading', 'Names', 'read_features', 'kind_of', 'unlabelled_note', 'read_inputs']
 
 # %% ../../nbs/cli/03_tables.ipynb #c065ac1d
 import re
@@ -55,7 +55,7 @@ class Inputs:
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Turn any failure to read a file into a `ValueError` that names the file and the cause."""
-    if not path.is_file():
+    if not (path.is_file() or path.is_dir()):
         raise ValueError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}.")
     try:
         yield
@@ -113,7 +113,7 @@ def _read_named(table: RawTable, name: str, options: ReadOptions, as_codes: bool
         raise ValueError(f"column {name!r} holds lists or records. Pass it to --ignore.") from error
 
 
-def _read_features(table: RawTable, names: dict[str, str], options: ReadOptions) -> pd.DataFrame:
+def read_features(table: RawTable, names: dict[str, str], options: ReadOptions) -> pd.DataFrame:
     """The columns that `names` maps to, under the names that it maps from."""
     codes = set(map(_key, options.categorical))
     columns = {
@@ -140,11 +140,16 @@ def _read_label(table: RawTable, name: str, options: ReadOptions) -> pd.Series:
     return label if label.dtype.kind == "f" else text
 
 # %% ../../nbs/cli/03_tables.ipynb #c58f3cf9
-def _check_kinds(X: pd.DataFrame, X_target: pd.DataFrame) -> None:
+def kind_of(values: pd.Series) -> str | None:
+    """What a column holds once it has been read, in a word; None if it has only gaps."""
     kinds = {"f": "numbers", "M": "dates", "m": "durations"}
+    return kinds.get(values.dtype.kind, "text") if values.count() else None
+
+
+def _check_kinds(X: pd.DataFrame, X_target: pd.DataFrame) -> None:
     for (name, ours), (_, theirs) in zip(X.items(), X_target.items(), strict=True):
-        first, second = (kinds.get(values.dtype.kind, "text") for values in (ours, theirs))
-        if first == second or ours.dtype == "category" or not (ours.count() and theirs.count()):
+        first, second = kind_of(ours), kind_of(theirs)
+        if first == second or ours.dtype == "category" or None in (first, second):
             continue
         text = (ours if first == "text" else theirs).dropna().astype(str)
         example = text.iloc[pd.to_numeric(text, errors="coerce").isna().argmax()]
@@ -167,13 +172,11 @@ def _read_sparse(train: Path, target: Path | None) -> Inputs:
     return inputs
 
 
-def _open_table(
-    path: Path, options: ReadOptions, id_column: str | None, label: str | None
-) -> tuple[RawTable, Names]:
-    spelt = {_key(name) for name in (id_column, label, *options.categorical) if name}
-    table = read_raw(path, options, lambda name: _key(name) in spelt)
+def _open_table(path: Path, options: ReadOptions, *spelt: str | None) -> RawTable:
+    keys = {_key(name) for name in (*spelt, *options.categorical) if name}
+    table = read_raw(path, options, lambda name: _key(name) in keys)
     table.notes = [f"{path.name}: {note}" for note in table.notes]
-    return table, Names(list(table.cells.columns))
+    return table
 
 
 def _read_ids(table: RawTable, names: Names, id_column: str | None) -> pd.Series | None:
@@ -181,18 +184,23 @@ def _read_ids(table: RawTable, names: Names, id_column: str | None) -> pd.Series
     return None if name is None else table.cells[name].convert_dtypes().reset_index(drop=True)
 
 
+def unlabelled_note(count: int, n_rows: int) -> str:
+    """What to tell the user about training rows that have no label."""
+    return f"Training rows without a label, left out: {count:,} of {n_rows:,}."
+
+
 def _listed(names: Sequence[str]) -> str:
     return ", ".join(names[:10]) + f" and {len(names) - 10} more" * (len(names) > 10)
 
 # %% ../../nbs/cli/03_tables.ipynb #6a935aa4
 def _read_training(
-    path: Path,
+    table: RawTable,
     label: str | None,
     id_column: str | None,
     ignore: Sequence[str],
     options: ReadOptions,
 ) -> Inputs:
-    table, names = _open_table(path, options, id_column, label)
+    names = Names(list(table.cells.columns))
     for name in options.categorical:
         names.find(name)
     ids = _read_ids(table, names, id_column)
@@ -203,26 +211,24 @@ def _read_training(
         aside.add(ids.name)
     if not (features := {name: name for name in names.exact if name not in aside}):
         raise ValueError("no column is left to learn from. Is the separator a comma, ; or tab?")
-    inputs = Inputs(_read_features(table, features, options), ids=ids, notes=table.notes)
+    inputs = Inputs(read_features(table, features, options), ids=ids, notes=table.notes)
     if label is not None:
         inputs.y = _read_label(table, names.find(label), options).reset_index(drop=True)
         if n_unlabelled := inputs.y.isna().sum():
-            inputs.notes.append(
-                f"Training rows without a label, left out: {n_unlabelled:,} of {len(inputs.y):,}."
-            )
+            inputs.notes.append(unlabelled_note(n_unlabelled, len(inputs.y)))
     return inputs
 
 
 def _add_target(
     inputs: Inputs,
-    path: Path,
+    table: RawTable,
     id_column: str | None,
     ignore: Sequence[str],
     options: ReadOptions,
     shared_only: bool,
 ) -> None:
     label = None if inputs.y is None else str(inputs.y.name)
-    table, names = _open_table(path, options, id_column, None)
+    names = Names(list(table.cells.columns))
     inputs.notes += table.notes
     absent = [name for name in inputs.X if names.get(name) is None]
     if shared_only and 0 < len(absent) < inputs.X.shape[1]:
@@ -231,7 +237,7 @@ def _add_target(
     features = {name: names.find(name, "To do without it, pass --ignore.") for name in inputs.X}
     if len(set(features.values())) < len(features):
         raise ValueError("one of its columns matches two training columns that differ in case.")
-    inputs.X_target = _read_features(table, features, options)
+    inputs.X_target = read_features(table, features, options)
     _check_kinds(inputs.X, inputs.X_target)
     inputs.target_ids = _read_ids(table, names, id_column)
     known = {*features.values(), *(names.get(name) for name in (id_column, *ignore) if name)}
@@ -252,6 +258,7 @@ def read_inputs(
     options: ReadOptions | None = None,
     target_options: ReadOptions | None = None,
     shared_only: bool = False,
+    opened: Sequence[RawTable | None] = (None, None),
 ) -> Inputs:
     """Read a training file and, if given, a target file.
 
@@ -268,6 +275,8 @@ def read_inputs(
         How to read the files; the target's are by default those of the training file.
     shared_only : bool
         Leave out, with a note, training columns that the target lacks. Otherwise they are an error.
+    opened : pair of RawTable or None
+        The cells of `train` and of `target`, where they have been read already.
 
     Returns
     -------
@@ -284,10 +293,13 @@ def read_inputs(
         return _read_sparse(train, target)
     options = options or ReadOptions()
     with reading(train):
-        inputs = _read_training(train, label, id_column, ignore, options)
+        table = opened[0] or _open_table(train, options, id_column, label)
+        inputs = _read_training(table, label, id_column, ignore, options)
     if target is not None:
+        options = target_options or options
         with reading(target):
-            _add_target(inputs, target, id_column, ignore, target_options or options, shared_only)
+            table = opened[1] or _open_table(target, options, id_column)
+            _add_target(inputs, table, id_column, ignore, options, shared_only)
     if id_column is not None and inputs.ids is None and inputs.target_ids is None:
         raise ValueError(f"No file has the column {id_column!r} that --id names.")
     return inputs

@@ -6,10 +6,11 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['is_lazy', 'refuse_lazy', 'gather', 'lazy_array', 'lazy_matrix', 'map_rows']
+__all__ = ['is_lazy', 'refuse_lazy', 'require_dask', 'gather', 'lazy_array', 'lazy_matrix', 'map_rows']
 
 # %% ../../nbs/core/15_lazy.ipynb #54b60395
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,12 @@ def refuse_lazy(value: Any, name: str) -> None:
             f"{name} is a Dask collection, which this method cannot take without gathering it "
             "into memory. If it fits, call .compute() on it; otherwise pass a sample of it."
         )
+
+
+def require_dask(purpose: str) -> None:
+    """Raise an error that says what to install, if Dask is missing."""
+    if not all(map(find_spec, ("dask", "distributed", "pyarrow"))):
+        raise ValueError(f"{purpose} needs Dask: pip install 'covshift_nb[dask]'.")
 
 
 def gather(*values: Any) -> tuple[Any, ...]:

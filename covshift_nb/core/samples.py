@@ -6,10 +6,10 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['count_rows', 'map_table', 'sample_table']
+__all__ = ['RUN_LENGTH', 'count_rows', 'map_table', 'draw_rows', 'renumber_counters', 'sample_table']
 
 # %% ../../nbs/core/17_samples.ipynb #f3b6988f
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,12 +50,25 @@ def map_table(function: Callable[[Table], Floats], table: Table) -> Any:
     parts = _partitions(table)
     return da.concatenate([da.from_delayed(apply(part), (n,), np.float64) for part, n in parts])
 
+# %% ../../nbs/core/17_samples.ipynb #924e5de7
+def draw_rows(lengths: Sequence[int], limit: int, random_state: Seed) -> list[NDArray[np.intp]]:
+    """For partitions of these lengths, the positions in each of at most `limit` random rows."""
+    edges = np.cumsum([0, *lengths])
+    size = min(limit, edges[-1])
+    drawn = np.sort(make_generator(random_state).choice(edges[-1], size, replace=False))
+    shares = np.split(drawn, np.searchsorted(drawn, edges[1:-1]))
+    return [rows - start for rows, start in zip(shares, edges[:-1], strict=True)]
+
 # %% ../../nbs/core/17_samples.ipynb #8e1239e7
 def _take(part: Table, rows: Any) -> Table:
     return part.iloc[rows] if hasattr(part, "iloc") else part[rows]
 
 
-def _renumber_counters(sample: Table, run: Table) -> Table:
+RUN_LENGTH = 5000
+
+
+def renumber_counters(sample: Table, run: Table) -> Table:
+    """The sample, with 0, 1, 2, ... written over the columns that count the rows of `run`."""
     for position, (name, values) in enumerate(pd.DataFrame(run).items()):
         if values.dtype.kind in "iuf" and is_counter(values.to_numpy(float, na_value=np.nan)):
             sample[name if hasattr(sample, "columns") else np.s_[:, position]] = range(len(sample))
@@ -72,17 +85,10 @@ def sample_table(
     from dask.delayed import delayed
 
     parts, lengths = zip(*_partitions(table), strict=True)
-    edges = np.cumsum([0, *lengths])
-    drawn = np.sort(
-        make_generator(random_state).choice(edges[-1], min(limit, edges[-1]), replace=False)
-    )
-    shares = np.split(drawn, np.searchsorted(drawn, edges[1:-1]))
-    takes = zip(parts, shares, edges[:-1], strict=True)
-    run, *pieces = gather(
-        delayed(_take)(parts[0], slice(5000)),
-        *(delayed(_take)(part, rows - start) for part, rows, start in takes),
-    )
+    drawn, take = draw_rows(lengths, limit, random_state), delayed(_take)
+    run, *pieces = gather(take(parts[0], slice(RUN_LENGTH)), *map(take, parts, drawn))
     sample = (
         pd.concat(pieces, ignore_index=True) if hasattr(table, "columns") else np.vstack(pieces)
     )
-    return _renumber_counters(sample, run), drawn
+    starts = np.repeat(np.cumsum([0, *lengths[:-1]]), list(map(len, drawn)))
+    return renumber_counters(sample, run), starts + np.concatenate(drawn)
