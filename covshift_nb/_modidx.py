@@ -635,6 +635,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                               'covshift_nb/core/cluster.py'),
                                           'covshift_nb.core.cluster._cut_like': ( 'core/cluster.html#_cut_like',
                                                                                   'covshift_nb/core/cluster.py'),
+                                          'covshift_nb.core.cluster._packed': ('core/cluster.html#_packed', 'covshift_nb/core/cluster.py'),
                                           'covshift_nb.core.cluster._score_chunk': ( 'core/cluster.html#_score_chunk',
                                                                                      'covshift_nb/core/cluster.py'),
                                           'covshift_nb.core.cluster._sum_chunk': ( 'core/cluster.html#_sum_chunk',

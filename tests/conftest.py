@@ -11,7 +11,7 @@ def _local_cluster():
     # The survivors of a killed worker would otherwise go on calling it for half a minute.
     with dask.config.set({"distributed.comm.timeouts.connect": "3s"}):
         local = distributed.LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
         )
     with local:
         yield local

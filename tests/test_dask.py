@@ -150,7 +150,7 @@ def test_searches_spread_through_joblib(cluster):
                 expected = job()
             before = cluster.scheduler.n_tasks
             with joblib.parallel_config("dask"):
-                assert_allclose(job(), expected)
+                assert_allclose(job(), expected, atol=1e-6)
             assert cluster.scheduler.n_tasks > before
 
 

@@ -105,7 +105,12 @@ def _write_folder(writer: RowWriter, folder: Folder, known: pd.DataFrame, path: 
         write = partial(RowWriter.write, part=part, known=its_own, path=path / part_name(number))
         tasks.append(delayed(write)(shared))
         start += len(rows)
-    gather(*tasks)
+    try:
+        gather(*tasks)
+    except BaseException:
+        # Other tasks may still be running, and would put files in a folder that is being deleted.
+        path.rename(path.with_suffix(".failed"))
+        raise
 
 # %% ../../nbs/cli/14_every_row.ipynb #d64a5aca
 # Which input each table has a row for: 0 is the training table and 1 the target.

@@ -236,10 +236,10 @@ def read_any(
     if not any(folders):
         return inputs
     tables = inputs.X, inputs.X if target is None else inputs.X_target
+    kinds = {name: kind_of(tables[0][name]) or kind_of(tables[1][name]) for name in inputs.X}
     for X, folder in zip(tables, folders, strict=True):
         if folder and len(X) < folder.n_usable:
             _show_counters(X, folder)
     if folders[0] and (n_unlabelled := folders[0].n_rows - folders[0].n_usable):
         inputs.notes.append(unlabelled_note(n_unlabelled, folders[0].n_rows))
-    kinds = {name: kind_of(tables[0][name]) or kind_of(tables[1][name]) for name in inputs.X}
     return SampledInputs(**vars(inputs), folders=folders, kinds=kinds)

@@ -114,10 +114,7 @@ def write_outputs(
     """
     check_destination(folder, files, inputs)
     beside = _nearest_existing(folder).absolute()
-    # After one worker's error others may still be writing, which must not hide that error.
-    with tempfile.TemporaryDirectory(
-        "", ".covshift-", beside, ignore_cleanup_errors=True
-    ) as staging:
+    with tempfile.TemporaryDirectory(prefix=".covshift-", dir=beside) as staging:
         for name, content in files.items():
             _write(Path(staging, name), content)
         folder.mkdir(parents=True, exist_ok=True)

@@ -22,6 +22,14 @@ from .inputs import Floats, Matrix
 from .lazy import gather, is_lazy, lazy_array, map_rows
 
 # %% ../../nbs/core/16_cluster.ipynb #3481fb17
+def _packed(values: Any) -> Any:
+    # A chunk that comes from another worker may be misaligned, and one that does not may be a
+    # strided view. Either changes the order of additions, and so the last bit.
+    if values is None or (values.flags.aligned and values.flags.forc):
+        return values
+    return values.copy("A")
+
+
 def _sum_chunk(
     function: Callable[..., Floats],
     transform: Transform | None,
@@ -29,8 +37,8 @@ def _sum_chunk(
     rows: Floats,
     *per_row: Any,
 ) -> Floats:
-    blocks = RowBlocks([rows], transform, first_sample=sample)
-    return blocks.sum(function, *({sample: values} for values in per_row))
+    blocks = RowBlocks([_packed(rows)], transform, first_sample=sample)
+    return blocks.sum(function, *({sample: _packed(values)} for values in per_row))
 
 
 def _score_chunk(parameters: Floats, transform: Transform | None, rows: Floats) -> Floats:
