@@ -129,7 +129,7 @@ def test_diagnose_needs_no_label_and_keeps_names_as_text(capsys):
     save(train.assign(**{"\x1b[31m": 1}), target.drop(columns="churn").assign(row="@row"))
     summary = succeed("diagnose train.csv target.csv --out out --id row")
     assert sorted(os.listdir("out")) == sorted(DIAGNOSE_FILES)
-    assert (summary["verdict"], summary["id_columns"]) == ("no shift", ["key"])
+    assert (summary["verdict"], summary["id_columns"]) == ("no shift", ["row", "key"])
     assert "'=1+1" in set(pd.read_csv("out/columns.csv")["column"])
     assert pd.read_csv("out/coverage.csv")["row"].tolist() == ["'@row"] * 200
     printed = capsys.readouterr().out
