@@ -125,7 +125,8 @@ CALLS = FUNCTIONS | {
     name: (lambda model=model, **rows: clone(model).fit(**rows), *rest)
     for name, (model, *rest) in ESTIMATORS.items()
 }
-METHODS = "predict predict_proba decision_function transform score predict_weights predict_interval predict_set"
+METHODS = "predict predict_proba decision_function transform score "
+METHODS += "predict_weights predict_interval predict_set"
 
 
 # The arguments that are still fetched without a word.

@@ -143,7 +143,7 @@ def test_types_that_differ_between_files_are_read_alike():
 
 
 def test_select_ranks_a_sample(capsys):
-    assert main("select train --label churn --max-rows 500 --out out".split()) == 0
+    assert main(["select", "train", "--label", "churn", "--max-rows", "500", "--out", "out"]) == 0
     assert pd.read_csv("out/ranking.csv")["feature"][0] == "usage"
     assert "a random 500 of its 2,700" in capsys.readouterr().out
 
@@ -200,7 +200,7 @@ def test_unsuitable_arguments_are_refused(arguments, cause, capsys):
 
 def test_a_sample_past_the_size_limit_is_refused(monkeypatch, capsys):
     monkeypatch.setattr(folders, "MAX_BYTES", 50_000)
-    assert main("diagnose train target --out out".split()) == 1
+    assert main(["diagnose", "train", "target", "--out", "out"]) == 1
     assert "smaller --max-rows" in capsys.readouterr().err
 
 
