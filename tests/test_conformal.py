@@ -75,8 +75,8 @@ def test_the_ratio_never_sees_the_calibration_rows():
     X, y = draw(200, 0)
     model = cs.ConformalRegressor(LinearRegression(), ratio=ExactRatio(), calibration_size=0.3)
     model.fit(X, y, X_target=draw(200, 1)[0])
-    assert (len(model.scores_), len(model.ratio_[-1].rows_)) == (60, 140)
-    assert not np.isin(model.weights_, model.ratio_[-1].weights_).any()
+    assert (len(model.scores_), len(model.ratio_.rows_)) == (60, 140)
+    assert not np.isin(model.weights_, model.ratio_.weights_).any()
 
 
 def test_prefit_without_a_target_is_the_textbook_quantile():

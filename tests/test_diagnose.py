@@ -207,3 +207,30 @@ def test_a_few_uncovered_rows_get_a_region_of_their_own_size():
     target.loc[:9, "city"] = "Kobe"
     regions = cs.diagnose(customers(0, 2000), X_target=target).regions
     assert regions.to_numpy().tolist() == [["city is Kobe", 0.005, 0.0]]
+
+
+def test_sample_weight_can_remove_a_shift_or_make_one():
+    generator = np.random.default_rng(0)
+    X, same, moved = (
+        pd.DataFrame(
+            {"row": range(k * 2000, k * 2000 + 2000), "x": generator.random(2000) ** power}
+        )
+        for k, power in enumerate([1, 1, 0.5])
+    )
+    counts = 2 * X["x"].to_numpy() * (X["row"] > 5)
+    assert cs.diagnose(X, X_target=moved, sample_weight=counts).verdict == "no shift"
+    found = cs.diagnose(X, X_target=same, sample_weight=counts)
+    assert found.columns["change"].to_dict() == {"x": "lower", "row": ""}
+    assert np.average(X["x"], weights=counts * found.weights) == pytest.approx(0.5, abs=0.04)
+    assert found.n_train == 2000 and "sample_weight" in found.to_html()
+    with pytest.raises(ValueError, match="negative"):
+        cs.diagnose(X, X_target=same, sample_weight=-counts)
+
+
+def test_a_slight_shift_is_no_cause_for_alarm():
+    generator = np.random.default_rng(0)
+    X, X_target = generator.integers(100, size=(2, 2000, 1))
+    X_target[:50] = 100  # a few rows, yet too many for chance
+    X[:15] = 100
+    found = cs.diagnose(X, X_target=X_target, alpha=0.2)
+    assert found.slight and found.verdict == "correctable" and "too slightly" in found.summary

@@ -12,7 +12,13 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.metrics import get_scorer, make_scorer
-from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit, cross_val_score
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    TimeSeriesSplit,
+    cross_val_predict,
+    cross_val_score,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
@@ -21,7 +27,9 @@ import covshift_nb as cs
 
 pytestmark = pytest.mark.filterwarnings("error")
 FOR_CLASSES = ["accuracy", "balanced_accuracy", "f1", "roc_auc", "neg_log_loss", "neg_brier_score"]
+FOR_CLASSES += ["precision", "recall", "f1_macro"]
 FOR_NUMBERS = ["r2", "neg_mean_squared_error", "neg_mean_absolute_error"]
+FOR_NUMBERS += ["neg_root_mean_squared_error"]
 
 
 def draw(n_rows, centre, n_classes=2, seed=0):
@@ -41,7 +49,8 @@ def test_every_metric_follows_the_target(n_classes):
     model = (LogisticRegression() if n_classes else LinearRegression()).fit(X, y)
     names = FOR_CLASSES if n_classes else FOR_NUMBERS
     estimates = cs.estimate_scores(model, X, y, X_target=target[0], scoring=names, confidence=0.99)
-    renamed = {"f1": "f1_macro", "roc_auc": "roc_auc_ovr"} if n_classes == 3 else {}
+    renamed = {name: f"{name}_macro" for name in ["f1", "precision", "recall"]}
+    renamed = renamed | {"roc_auc": "roc_auc_ovr"} if n_classes == 3 else {}
     for name, estimate in estimates.items():
         truth = get_scorer(renamed.get(name, name))(model, *target)
         assert estimate.low < truth < estimate.high, name
@@ -132,6 +141,32 @@ def test_groups_a_rare_class_and_a_learner_that_takes_the_target():
     assert 0.4 < estimate.value < 0.7 and estimate.low < estimate.high
 
 
+def test_any_class_can_be_the_positive_one():
+    (X, y), target = draw(300, 0), draw(300, 0.5)[0]
+    options = {"X_target": target, "scoring": "recall", "cv": "prefit"}
+    model = LogisticRegression().fit(X, y)
+    found = cs.estimate_score(model, X, y, pos_label=0, **options)
+    assert found.source == pytest.approx(np.mean(model.predict(X)[y == 0] == 0))
+
+
+def test_sample_weight_reaches_the_fits_the_ratio_and_the_source_score():
+    (X, y), target, folds = draw(1500, 0, None), draw(3000, 0.5, None), KFold(3)
+    # These weights make the training rows a sample of the target already.
+    counts = np.exp(X[:, 0] / 2) * (np.arange(1500) % 10 > 0)
+    y[counts == 0] = 1e6
+    options = {"X_target": target[0], "sample_weight": counts}
+    found = cs.estimate_score(LinearRegression(), X, y, scoring="mae", cv=folds, **options)
+    held = cross_val_predict(LinearRegression(), X, y, cv=folds, params={"sample_weight": counts})
+    assert found.source == pytest.approx(np.average(np.abs(held - y), weights=counts))
+    assert found.ess == pytest.approx(cs.effective_sample_size(counts), rel=0.05)
+    truth = np.abs(LinearRegression().fit(X, y, counts).predict(target[0]) - target[1]).mean()
+    assert found.low < truth < found.high < 1.3 * truth
+    options["diagnosis"] = cs.diagnose(X, **options)
+    assert cs.estimate_score(LinearRegression(), X, y, scoring="mae", cv=folds, **options) == found
+    with pytest.raises(ValueError, match="another sample_weight"):
+        cs.estimate_score(LinearRegression(), X, y, **options | {"sample_weight": None})
+
+
 def test_labels_that_never_vary():
     X = draw(50, 0)[0]
     estimate = cs.estimate_score(LinearRegression(), X, np.ones(50), X_target=X, scoring="mae")
@@ -141,7 +176,9 @@ def test_labels_that_never_vary():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"scoring": "precision"}, "not supported.*roc_auc"),
+        ({"pos_label": "yes"}, "pos_label"),
+        ({"sample_weight": np.ones(3)}, "length"),
+        ({"scoring": "jaccard"}, "not supported.*roc_auc"),
         ({"scoring": make_scorer(lambda y, predicted: 0)}, "not supported"),
         ({"scoring": "r2"}, "regressor"),
         ({"scoring": "neg_log_loss"}, "predict_proba"),
@@ -156,3 +193,13 @@ def test_bad_requests_are_named(options, cause):
     X, y = draw(50, 0)
     with pytest.raises(ValueError, match=cause):
         cs.estimate_score(RidgeClassifier(), X, y, **{"X_target": X} | options)
+
+
+@pytest.mark.parametrize("n_target", [3, 100])
+def test_the_interval_of_r2_stays_on_a_human_scale(n_target):
+    generator = np.random.default_rng(0)
+    X, X_target = generator.normal(size=(100, 1)), generator.normal(6, 1, (n_target, 1))
+    y = X[:, 0] + generator.normal(0, 0.5, 100)
+    with pytest.warns(cs.OverlapWarning):
+        estimate = cs.estimate_score(LinearRegression(), X, y, X_target=X_target)
+    assert -1000 < estimate.low < 0 < estimate.value

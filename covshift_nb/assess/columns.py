@@ -150,15 +150,18 @@ def mean_difference(column: ColumnCounts, weights: Floats | None = None) -> floa
 
 # %% ../../nbs/assess/02_columns.ipynb #67427b95
 class TablePair:
-    """The training and target tables, lined up and counted column by column."""
+    """The training and target tables, lined up and counted column by column.
 
-    def __init__(self, X: Table, X_target: Table) -> None:
+    Only the training rows at the positions `rows` are counted.
+    """
+
+    def __init__(self, X: Table, X_target: Table, rows: Any = slice(None)) -> None:
         X_target = align_target(X, X_target)
         encoder = FrameEncoder().fit(X, X_target=X_target)
         self.names = pd.Index(getattr(X, "columns", range(encoder.n_features_in_)))
         self.kinds = np.array(encoder.kinds_)
         read = encoder.transform if sparse.issparse(X) else encoder.read
-        train, target = read(X), read(X_target)
+        train, target, self.rows = read(X)[rows], read(X_target), rows
         self.m, self.n = train.shape[0], target.shape[0]
         if min(self.m, self.n) < 2:
             raise ValueError(

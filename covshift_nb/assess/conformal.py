@@ -20,13 +20,12 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils._param_validation import HasMethods, Interval
 from sklearn.utils.validation import _num_samples
 
-from .columns import TablePair
 from .coverage import coverage_cut, find_uncovered
-from .diagnosis import fit_raw_ratio, predict_weights, warn_uncovered
+from .diagnosis import counted_tables, fit_raw_ratio, warn_uncovered
 from .estimate import as_numbers, class_scores, split_rows
 from ..core.inputs import Floats, Seed, Table
-from ..core.pipeline import fit_weighted, take_rows
-from ..learners.wrapping import Rows, Task, Wrapper
+from ..core.pipeline import fit_weighted, predict_weights, take_rows
+from ..learners.wrapping import Rows, Task, Wrapper, is_table
 
 # %% ../../nbs/assess/10_conformal.ipynb #48ce8438
 def weighted_thresholds(
@@ -40,12 +39,6 @@ def weighted_thresholds(
     return np.append(scores[order], np.inf)[np.searchsorted(reached, needed)]
 
 # %% ../../nbs/assess/10_conformal.ipynb #2d002ccf
-def _subset(task: Task, rows: Rows) -> Task:
-    """The task with some of its training rows."""
-    per_row = ("X", "y", "sample_weight", "codes")
-    return replace(task, **{name: take_rows(getattr(task, name), rows) for name in per_row})
-
-
 def _split(task: Task, calibration_size: float) -> tuple[Rows, Rows]:
     """Rows to fit on and rows to calibrate on, with copies together and classes spread evenly."""
     tenths = [held for _, held in split_rows(task, 10)[0]]
@@ -68,8 +61,40 @@ def _largest_finite_weight(train: Floats, target: Floats) -> float:
     cut = float(np.exp(coverage_cut(logarithms[0], logarithms[1], 0.0025)))
     return cut if np.mean(target > cut) * len(train) >= 50 else np.inf
 
+# %% ../../nbs/assess/10_conformal.ipynb #e1856909
+class _Weighing(Wrapper):
+    """A ratio that weighs calibration rows and queries alike."""
+
+    _left_out: tuple[Any, ...] = ()
+
+    def _fit_ratio(self, task: Task, part: Task) -> None:
+        self._reads_documents, self._left_out = not is_table(task.X), task.left_out
+        if self._reads_documents:
+            part = replace(part, X=self._as_table(part.X), X_target=self._as_table(task.X_target))
+        self.ratio_ = fit_raw_ratio(part, self.ratio)[0]
+        self._cut = _largest_finite_weight(self._weigh(task.X), self._weigh(task.X_target))
+        if min(map(_num_samples, task.tables)) > 1:
+            tables = counted_tables(task)
+            share = float(find_uncovered(tables, random_state=task.seed).mean())
+            warn_uncovered(share, "Nothing can be promised for their labels.", tables)
+
+    def _as_table(self, X: Table) -> Table:
+        if self._left_out:
+            return X.drop(columns=list(self._left_out))
+        return self.estimator_[:-1].transform(X) if self._reads_documents else X
+
+    def _weigh(self, X: Table) -> Floats:
+        if self.ratio_ is None:
+            return np.ones(_num_samples(X))
+        return predict_weights(self.ratio_, self._as_table(X))
+
+    def _thresholds(self, X: Table) -> Floats:
+        weights = self._weigh(self._line_up(X))
+        weights = np.where(weights > self._cut, np.inf, weights)
+        return weighted_thresholds(self.scores_, self.weights_, weights, self.confidence)
+
 # %% ../../nbs/assess/10_conformal.ipynb #f4d742d4
-class _Conformal(Wrapper):
+class _Conformal(_Weighing):
     """Weighted split conformal prediction, given a way to score how strange a label is."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -108,9 +133,9 @@ class _Conformal(Wrapper):
             raise ValueError(f"{type(self).__name__} needs a {kind}, not a {suits}.")
         if kind == "regressor":
             task = replace(task, y=as_numbers(task.y, "y"))
-        task = _subset(task, np.flatnonzero(task.counts))
+        task = task.subset(np.flatnonzero(task.counts))
         fit, calibrate = _split(task, self.calibration_size)
-        part = _subset(task, fit)
+        part = task.subset(fit)
         self.estimator_ = self.estimator
         if not self.prefit:
             self.estimator_ = fit_weighted(
@@ -131,28 +156,6 @@ class _Conformal(Wrapper):
         counts = task.counts[calibrate] / task.counts.mean()
         self.weights_ = counts * self._weigh(take_rows(task.X, calibrate))
         return self
-
-    def _fit_ratio(self, task: Task, part: Task) -> None:
-        self._reads_documents = task.tables[0] is not task.X
-        part = replace(part, X=self._as_table(part.X), X_target=self._as_table(task.X_target))
-        self.ratio_ = fit_raw_ratio(part, self.ratio)[0]
-        self._cut = _largest_finite_weight(self._weigh(task.X), self._weigh(task.X_target))
-        if min(rows.shape[0] for rows in task.features) > 1:
-            uncovered = find_uncovered(TablePair(*task.tables), random_state=task.seed)
-            warn_uncovered(float(uncovered.mean()), "Nothing can be promised for their labels.")
-
-    def _as_table(self, X: Table) -> Table:
-        return self.estimator_[:-1].transform(X) if self._reads_documents else X
-
-    def _weigh(self, X: Table) -> Floats:
-        if self.ratio_ is None:
-            return np.ones(_num_samples(X))
-        return predict_weights(self.ratio_, self._as_table(X))
-
-    def _thresholds(self, X: Table) -> Floats:
-        weights = self._weigh(self._line_up(X))
-        weights = np.where(weights > self._cut, np.inf, weights)
-        return weighted_thresholds(self.scores_, self.weights_, weights, self.confidence)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

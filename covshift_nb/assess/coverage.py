@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['coverage_cut', 'find_uncovered', 'Condition', 'describe_uncovered']
+__all__ = ['coverage_cut', 'find_uncovered', 'Condition', 'describe_uncovered', 'separating_columns']
 
 # %% ../../nbs/assess/04_coverage.ipynb #3b3f6cba
 from collections.abc import Iterator
@@ -113,7 +113,7 @@ def find_uncovered(
         uncovered |= _outside_column(column, 0.0025 / len(tables.counted))
     witnesses = list(_joint_witnesses(tables, make_generator(random_state)))
     if hasattr(ratio, "target_log_ratios_"):
-        witnesses.append(np.concatenate([ratio.log_ratios_, ratio.target_log_ratios_]))
+        witnesses.append(np.concatenate([ratio.log_ratios_[tables.rows], ratio.target_log_ratios_]))
     for scores in witnesses:
         train, target = np.split(scores, [tables.m])
         uncovered |= target > coverage_cut(train, target, 0.0025)
@@ -183,3 +183,10 @@ def describe_uncovered(tables: TablePair, uncovered: NDArray[np.bool_]) -> pd.Da
         regions.append((" and ".join(texts), target.mean(), train.mean()))
         left &= ~target
     return pd.DataFrame(regions, columns=["region", "target_share", "train_share"])
+
+# %% ../../nbs/assess/04_coverage.ipynb #0fd82986
+def separating_columns(tables: TablePair) -> list[Any]:
+    """The columns whose values each, alone, put most of the target out of reach."""
+    level = 0.0025 / max(len(tables.counted), 1)
+    filled = (c for c in tables.counted.values() if c.target[-1] < tables.n / 2)
+    return [column.name for column in filled if _outside_column(column, level).mean() > 0.5]

@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Verdict', 'SAMPLED_ROWS', 'fit_raw_ratio', 'predict_weights', 'warn_uncovered', 'check_level', 'weight_faults',
-           'Diagnosis', 'diagnose']
+__all__ = ['Verdict', 'SAMPLED_ROWS', 'fit_raw_ratio', 'warn_uncovered', 'check_level', 'weight_faults', 'Diagnosis',
+           'counted_tables', 'diagnose']
 
 # %% ../../nbs/assess/06_diagnosis.ipynb #bceece34
 import textwrap
@@ -21,32 +21,33 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, clone
-from sklearn.pipeline import Pipeline
 
 from . import plots
 from .columns import TablePair, column_title, compare_columns
-from .coverage import describe_uncovered, find_uncovered
+from .coverage import describe_uncovered, find_uncovered, separating_columns
 from .report import render_overview, render_report
 from .shift_test import shift_test
-from ..core.frames import FrameEncoder
-from ..core.inputs import Floats, Seed, Table, warn_caller
+from ..core.inputs import Floats, Seed, Table, align_target, make_generator, warn_caller
 from ..core.lazy import is_lazy
 from ..core.overlap import TOLERATED_SHARE, OverlapWarning
-from ..core.pipeline import make_pipeline
+from ..core.pipeline import predict_weights
 from ..core.samples import map_table, sample_table
 from ..core.weights import effective_sample_size, tail_index, tail_limit
+from ..learners.strength import EVEN_SHARE
 from ..learners.wrapping import Task, fit_ratio, make_task
-from ..ratios.auto import AutoRatio
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 # %% ../../nbs/assess/06_diagnosis.ipynb #a8cf492a
+def _listed(names: Any, most: int = 5) -> str:
+    shown = ", ".join(plots.short_label(column_title(name), 40) for name in list(names)[:most])
+    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
 def fit_raw_ratio(task: Task, ratio: Any) -> tuple[Any, Floats]:
-    """Any ratio fitted to raw tables, and its weights, with no word about overlap."""
-    if not isinstance(ratio, AutoRatio | Pipeline | None):
-        ratio = make_pipeline(FrameEncoder(), ratio)
+    """Any ratio fitted without its cap, and its weights, with no word about overlap."""
     if ratio is not None:
         caps = [name for name in ratio.get_params() if name.endswith("max_weight")]
         ratio = clone(ratio).set_params(**dict.fromkeys(caps))
@@ -54,17 +55,12 @@ def fit_raw_ratio(task: Task, ratio: Any) -> tuple[Any, Floats]:
         return fit_ratio(task, ratio)
 
 
-def predict_weights(ratio: Any, X: Table) -> Floats:
-    """The weights that a fitted ratio, or a pipeline that ends in one, gives to any rows."""
-    if not isinstance(ratio, Pipeline):
-        return ratio.predict_weights(X)
-    return predict_weights(ratio[-1], ratio[:-1].transform(X) if len(ratio) > 1 else X)
-
-
-def warn_uncovered(share: float, consequence: str) -> None:
+def warn_uncovered(share: float, consequence: str, tables: TablePair) -> None:
     """Warn if more of the target is uncovered than can be tolerated."""
     if share > TOLERATED_SHARE:
         message = f"About {share:.0%} of the target rows lie outside the training data."
+        if names := separating_columns(tables):
+            message = f"{message[:-1]}, most of them in {_listed(names)}."
         warn_caller(f"{message} {consequence}", OverlapWarning)
 
 
@@ -77,19 +73,17 @@ def check_level(name: str, value: float) -> None:
 Verdict = Literal["no shift", "correctable", "hard to correct", "not covered"]
 
 
-def _listed(names: Any, most: int = 5) -> str:
-    shown = ", ".join(plots.short_label(column_title(name), 40) for name in list(names)[:most])
-    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
-def weight_faults(weights: Floats, columns: pd.DataFrame, n_target: int) -> list[str]:
-    """The reasons, if any, not to rely on some weights."""
+def weight_faults(
+    weights: Floats, columns: pd.DataFrame, n_target: int, compared: Floats | None = None
+) -> list[str]:
+    """The reasons, if any, not to rely on some weights. `compared` are those behind `columns`."""
     m, ess, faults = len(weights), effective_sample_size(weights), []
     if ess < min(50, m / 2):
         faults.append(f"the weights rest on only {ess:.0f} effective rows")
     elif ess < m / 5 and tail_index(weights) > tail_limit(m):
         faults.append("a few rows have extreme weights")
-    left = columns["distance_weighted"] > 0.1 + np.sqrt(1 / ess + 1 / n_target)
+    size = ess if compared is None else effective_sample_size(compared)
+    left = columns["distance_weighted"] > 0.1 + np.sqrt(1 / size + 1 / n_target)
     if len(unbalanced := columns.index[left & columns["shifted"]]):
         faults.append(f"weighting leaves a difference in {_listed(unbalanced)}")
     return faults
@@ -109,6 +103,8 @@ def _summary(found: Diagnosis) -> str:
             f"can correct that part of the shift ({p_value})."
         )
     start = f"The target differs from the training rows ({p_value})"
+    if found.slight:
+        return f"{start}, but too slightly to be worth weighting."
     if found.verdict == "hard to correct":
         return f"{start}, and the shift is hard to correct: {'; '.join(found.faults)}."
     return (
@@ -117,7 +113,7 @@ def _summary(found: Diagnosis) -> str:
     )
 
 
-def _notes(found: Diagnosis) -> list[str]:
+def _shift_notes(found: Diagnosis) -> list[str]:
     columns, notes = found.columns, []
     if len(shifted := columns.index[columns["shifted"]]):
         notes.append(f"Shifted columns ({len(shifted):,} of {len(columns):,}): {_listed(shifted)}.")
@@ -129,6 +125,11 @@ def _notes(found: Diagnosis) -> list[str]:
         )
     if found.shifted and not notes:
         notes.append("No single column or pair stands out: the shift is spread over several.")
+    return notes
+
+# %% ../../nbs/assess/06_diagnosis.ipynb #16212a40
+def _coverage_notes(found: Diagnosis) -> list[str]:
+    notes = []
     coverage = "Not covered" if found.verdict == "not covered" else "Covered only in part"
     for region, target, train in found.regions.itertuples(index=False):
         notes.append(
@@ -137,11 +138,24 @@ def _notes(found: Diagnosis) -> list[str]:
         )
     if found.uncovered > TOLERATED_SHARE / 10 and found.regions.empty:
         notes.append(f"The uncovered rows ({found.uncovered:.0%}) follow no simple rule.")
-    for name, levels in list(found.new_categories.items())[:5]:
-        share = _percent(columns["unseen"][name])
+    if found.verdict == "not covered" and (names := separating_columns(found._tables)):
         notes.append(
-            f"New categories in {_listed([name])} ({share} of the target): {_listed(levels)}."
+            f"The tables hardly meet in {_listed(names)}. If that only marks time or batch, and "
+            "has no bearing on the label, drop it and ask again."
         )
+    return notes
+
+
+def _cell_notes(found: Diagnosis) -> list[str]:
+    columns, notes = found.columns, []
+    unseen = columns["unseen"][list(found.new_categories)].sort_values(ascending=False)
+    for name, share in unseen[unseen >= 0.01].head(5).items():
+        levels = _listed(found.new_categories[name])
+        notes.append(
+            f"New categories in {_listed([name])} ({_percent(share)} of the target): {levels}."
+        )
+    if len(others := unseen.index[len(notes) :]):
+        notes.append(f"New categories {'also ' * bool(notes)}occur in {_listed(others)}.")
     changed = columns[columns["missing_changed"]]
     for name, line in changed.head(5).iterrows():
         notes.append(
@@ -152,6 +166,16 @@ def _notes(found: Diagnosis) -> list[str]:
         notes.append(f"Missingness also changed in {_listed(changed.index[5:])}.")
     if found.id_columns:
         notes.append(f"Left out as identifiers: {_listed(found.id_columns)}.")
+    return notes
+
+# %% ../../nbs/assess/06_diagnosis.ipynb #22f68eeb
+def _notes(found: Diagnosis) -> list[str]:
+    notes = _shift_notes(found) + _coverage_notes(found) + _cell_notes(found)
+    if found._tables.m < found.n_train:
+        notes.append(
+            f"The tests and the columns' figures rest on {found._tables.m:,} training rows, "
+            "drawn in proportion to sample_weight."
+        )
     return [*notes, "A change in p(y|x) cannot be seen without labels from the target."]
 
 
@@ -168,48 +192,10 @@ def _overview(found: Diagnosis) -> pd.DataFrame:
     )
     return overview.set_axis([_listed([name]) for name in worst.index])
 
-# %% ../../nbs/assess/06_diagnosis.ipynb #ba701925
+# %% ../../nbs/assess/06_diagnosis.ipynb #bad74c84
 @dataclass(frozen=True, eq=False, repr=False)
-class Diagnosis:
-    """What `diagnose` found. Print it, or leave it last in a Jupyter cell.
-
-    Attributes
-    ----------
-    verdict : {"no shift", "correctable", "hard to correct", "not covered"}
-    summary : str
-        The verdict in a sentence or two. `notes` lists the findings, a sentence each.
-    p_value : float
-        For "both tables come from one distribution". `shifted` is whether it is at most `alpha`.
-    tests : dict
-        The p-values behind it: "columns", "pairs", "linear" and "trees", where they apply.
-    auc : float
-        How well a small discriminator tells held-out rows apart, from 0.5 to 1.
-    columns : DataFrame
-        Indexed by column; shifted ones first, then by `distance`. `kind` is "number", "date",
-        "category" or "id". `shifted` is whether `q_value`, the `p_value` adjusted for false
-        discoveries, is at most `alpha`, and `change` then says how. `distance` (0 to 1) and
-        `smd` (standardised mean difference) are effect sizes; `distance_weighted` and
-        `smd_weighted` are what the weights leave. `typical_train` and `typical_target` are
-        medians or commonest categories. `missing_train` and `missing_target` are shares, with
-        `missing_changed`. `unseen` is the target's share in categories that training lacks.
-        A mostly zero sparse column is judged by the share of rows in which it is not zero.
-    pairs : DataFrame
-        Columns `first` and `second` that did not shift singly, but whose rank correlation did,
-        from `train` to `target`; with `p_value` and `q_value`.
-    weights : ndarray of shape (n_train,)
-        Importance weights of mean 1, from the fitted `ratio`.
-    ess, tail_index : float
-        Their effective sample size and Pareto index. `faults` lists reasons to distrust them.
-    uncovered : float
-        The share of target rows outside the training data; `uncovered_rows` is their mask.
-    regions : DataFrame
-        Where they lie: a `region` in words, with its `target_share` and `train_share`.
-    id_columns : list
-        Columns that only name rows. They take no part in the tests or the weights.
-    new_categories : dict
-        For each column that has them, the target's categories that training lacks.
-    n_train, n_target : int
-    """
+class _Findings:
+    """What was measured, and the verdict that follows. `Diagnosis` describes the fields."""
 
     p_value: float
     alpha: float
@@ -222,9 +208,11 @@ class Diagnosis:
     uncovered_rows: NDArray[np.bool_]
     regions: pd.DataFrame
     new_categories: dict[Any, list[str]]
-    _weights: Floats
+    _weights: Floats  # in memory, and times sample_weight
+    _compared: Floats  # the ratio at the rows that `_tables` counts
     _tables: TablePair
     _target: Table
+    _sample_weight: Floats | None
 
     @property
     def shifted(self) -> bool:
@@ -255,10 +243,19 @@ class Diagnosis:
         return list(self.columns.index[self.columns["kind"] == "id"])
 
     @property
+    def slight(self) -> bool:
+        distances = self.columns["distance"][self.columns["shifted"]]
+        even = effective_sample_size(self._compared) > EVEN_SHARE * len(self._compared)
+        faint = even and self.auc < 0.6 and (distances < 0.1).all()
+        return bool(self.shifted and faint and self.uncovered <= TOLERATED_SHARE)
+
+    @property
     def faults(self) -> list[str]:
-        if self.shifted and np.ptp(self._weights) == 0:
+        if self.slight:
+            return []
+        if self.shifted and np.ptp(self._compared) == 0:
             return ["the rows are too few, or the shift too faint, to estimate any weights"]
-        return weight_faults(self._weights, self.columns, self.n_target)
+        return weight_faults(self._weights, self.columns, self.n_target, self._compared)
 
     @property
     def verdict(self) -> Verdict:
@@ -268,13 +265,9 @@ class Diagnosis:
             return "no shift"
         return "hard to correct" if self.faults else "correctable"
 
-    @property
-    def summary(self) -> str:
-        return _summary(self)
-
-    @property
-    def notes(self) -> list[str]:
-        return _notes(self)
+# %% ../../nbs/assess/06_diagnosis.ipynb #3ab49dd7
+class _Pictures(_Findings):
+    """The plots of a diagnosis."""
 
     def plot_weights(self, ax: Axes | None = None) -> Axes:
         """Draw the share of the total weight that the heaviest training rows hold."""
@@ -283,7 +276,7 @@ class Diagnosis:
     def plot_overlap(self, ax: Axes | None = None) -> Axes:
         """Draw the density ratio at training and target rows; the ratio must weigh new rows."""
         target_weights = predict_weights(self.ratio, self._target)
-        return plots.plot_overlap(self._weights, target_weights, self.uncovered_rows, ax)
+        return plots.plot_overlap(self._compared, target_weights, self.uncovered_rows, ax)
 
     def plot_balance(self, ax: Axes | None = None, max_columns: int = 12) -> Axes:
         """Draw the worst columns' distances from the target, before and after weighting."""
@@ -294,7 +287,7 @@ class Diagnosis:
         if column not in self._tables.names or column in self.id_columns:
             raise ValueError(f"{column!r} is not among the columns that were compared.")
         counts = self._tables.column(self._tables.names.get_loc(column))
-        return plots.plot_column(counts, self._weights, ax)
+        return plots.plot_column(counts, self._compared, ax)
 
     def plot(self, figure: Figure | None = None) -> Figure:
         """Draw the balance, overlap, weights and three worst columns on an empty or new figure."""
@@ -308,6 +301,61 @@ class Diagnosis:
         for place, column in enumerate(self.columns["distance"].dropna().index[:3], start=4):
             self.plot_column(column, figure.add_subplot(2, 3, place))
         return figure
+
+# %% ../../nbs/assess/06_diagnosis.ipynb #ba701925
+class Diagnosis(_Pictures):
+    """What `diagnose` found. Print it, or leave it last in a Jupyter cell.
+
+    `to_html` writes a report. `plot` draws an overview, and `plot_balance`, `plot_overlap`,
+    `plot_weights` and `plot_column` draw its panels.
+
+    Attributes
+    ----------
+    verdict : {"no shift", "correctable", "hard to correct", "not covered"}
+    summary : str
+        The verdict in a sentence or two. `notes` lists the findings, a sentence each.
+    p_value : float
+        For "both tables come from one distribution". `shifted` is whether it is at most `alpha`,
+        and `slight` whether that shift is too small to be worth weighting.
+    tests : dict
+        The p-values behind it: "columns", "pairs", "linear" and "trees", where they apply.
+    auc : float
+        How well a small discriminator tells held-out rows apart, from 0.5 to 1.
+    columns : DataFrame
+        Indexed by column; shifted ones first, then by `distance`. `kind` is "number", "date",
+        "category" or "id". `shifted` is whether `q_value`, the `p_value` adjusted for false
+        discoveries, is at most `alpha`, and `change` then says how. `distance` (0 to 1) and
+        `smd` (standardised mean difference) are effect sizes; `distance_weighted` and
+        `smd_weighted` are what the weights leave. `typical_train` and `typical_target` are
+        medians or commonest categories. `missing_train` and `missing_target` are shares, with
+        `missing_changed`. `unseen` is the target's share in categories that training lacks.
+        A mostly zero sparse column is judged by the share of rows in which it is not zero.
+    pairs : DataFrame
+        Columns `first` and `second` that did not shift singly, but whose rank correlation did,
+        from `train` to `target`; with `p_value` and `q_value`.
+    weights : ndarray of shape (n_train,)
+        Importance weights of mean 1, from the fitted `ratio`; to be multiplied by any
+        `sample_weight`.
+    ess, tail_index : float
+        Their effective sample size and Pareto index. `faults` lists reasons to distrust them.
+    uncovered : float
+        The share of target rows outside the training data; `uncovered_rows` is their mask.
+    regions : DataFrame
+        Where they lie: a `region` in words, with its `target_share` and `train_share`.
+    id_columns : list
+        Columns that only name rows. They take no part in the tests or the weights.
+    new_categories : dict
+        For each column that has them, the target's categories that training lacks.
+    n_train, n_target : int
+    """
+
+    @property
+    def summary(self) -> str:
+        return _summary(self)
+
+    @property
+    def notes(self) -> list[str]:
+        return _notes(self)
 
     def _figures(self) -> str:
         return (
@@ -332,18 +380,38 @@ class Diagnosis:
         Path(path).write_text(page, encoding="utf-8")
         return None
 
-# %% ../../nbs/assess/06_diagnosis.ipynb #e2d02763
+# %% ../../nbs/assess/06_diagnosis.ipynb #df9ba96f
+def counted_tables(task: Task) -> TablePair:
+    """The task's tables, without the training rows of weight zero."""
+    X, X_target = task.tables
+    return TablePair(X, X_target, slice(None) if task.counts.all() else np.flatnonzero(task.counts))
+
+
+def _thinned_tables(task: Task, tables: TablePair) -> TablePair:
+    chances = task.counts / task.counts.max()
+    rows = np.flatnonzero(make_generator(task.seed).random(len(chances)) < chances)
+    if len(rows) < 2:
+        raise ValueError("sample_weight rests on a single row, which leaves nothing to compare.")
+    return tables if len(rows) == tables.m else TablePair(task.X, task.X_target, rows)
+
+
 def _new_categories(tables: TablePair) -> dict[Any, list[str]]:
     categories = (column for column in tables.counted.values() if column.kind == "category")
-    unseen = {column.name: list(column.values[column.train[:-1] == 0]) for column in categories}
+    unseen = {c.name: list(c.values[((c.train == 0) & (c.target > 0))[:-1]]) for c in categories}
     return {name: levels for name, levels in unseen.items() if levels}
 
-
+# %% ../../nbs/assess/06_diagnosis.ipynb #e2d02763
 SAMPLED_ROWS = 100_000
 
 
 def diagnose(
-    X: Table, *, X_target: Table, ratio: Any = None, alpha: float = 0.05, random_state: Seed = 0
+    X: Table,
+    *,
+    X_target: Table,
+    sample_weight: Any = None,
+    ratio: Any = None,
+    alpha: float = 0.05,
+    random_state: Seed = 0,
 ) -> Diagnosis:
     """Find out whether a target differs from the training rows, where, and what can be done.
 
@@ -354,6 +422,8 @@ def diagnose(
         identifiers, and are matched by column name. Rows are taken to be independent.
         Of a Dask table, every figure describes a sample of 100,000 rows, except that `weights`
         is a Dask array for all training rows.
+    sample_weight : array-like of shape (n_train,), optional
+        The training rows' own weights. The more uneven they are, the less power the tests have.
     ratio : ratio estimator, optional
         Supplies the weights, without its cap; by default `AutoRatio`. The tests do not use it.
     alpha : float, default=0.05
@@ -370,21 +440,24 @@ def diagnose(
         If more than a tenth of the target lies outside the training data.
     """
     check_level("alpha", alpha)
-    whole = X
+    if is_lazy(whole := X) and sample_weight is not None:
+        raise ValueError("diagnose takes no sample_weight with a Dask table: sample it first.")
     X, X_target = (sample_table(rows, SAMPLED_ROWS, random_state)[0] for rows in (X, X_target))
-    tables = TablePair(X, X_target)
-    task = make_task(BaseEstimator(), X, None, X_target, random_state=random_state)
+    task = make_task(
+        BaseEstimator(), X, None, align_target(X, X_target), sample_weight, random_state
+    )
+    tables = counted_tables(task)
+    tested = _thinned_tables(task, tables)
     ratio, weights = fit_raw_ratio(task, ratio)
-    columns = compare_columns(tables, weights, alpha)
-    test = shift_test(tables, columns, alpha, task.seed)
+    columns = compare_columns(tested, weights[tested.rows], alpha)
     uncovered = find_uncovered(tables, ratio, task.seed)
-    warn_uncovered(float(uncovered.mean()), "No weighting can correct for them.")
+    warn_uncovered(float(uncovered.mean()), "No weighting can correct for them.", tables)
     all_weights = weights
     if is_lazy(whole):
         all_weights = map_table(partial(predict_weights, ratio), whole)
         all_weights = all_weights / float(all_weights.mean())
     return Diagnosis(
-        **vars(test),
+        **vars(shift_test(tested, columns, alpha, task.seed)),
         alpha=alpha,
         columns=columns,
         weights=all_weights,
@@ -392,7 +465,9 @@ def diagnose(
         uncovered_rows=uncovered,
         regions=describe_uncovered(tables, uncovered),
         new_categories=_new_categories(tables),
-        _weights=weights,
-        _tables=tables,
+        _weights=task.counts * weights,
+        _compared=weights[tested.rows],
+        _tables=tested,
         _target=task.X_target,
+        _sample_weight=task.sample_weight,
     )

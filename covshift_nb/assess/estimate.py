@@ -21,15 +21,22 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
-from .columns import TablePair
 from .coverage import find_uncovered
-from .diagnosis import Diagnosis, check_level, fit_raw_ratio, warn_uncovered
+from covshift_nb.assess.diagnosis import (
+    Diagnosis,
+    check_level,
+    counted_tables,
+    fit_raw_ratio,
+    warn_uncovered,
+)
 from .label_model import PooledRows, guess_classes, guess_numbers
 from .metrics import Cases, Metric, doubly_robust, get_metric, held_out_score
 from ..core.folds import Folds, assign_folds
+from ..core.frames import naming_columns
 from ..core.inputs import Floats, Seed, Table, align_target, make_generator
 from ..core.pipeline import fit_weighted, take_rows
 from ..core.weights import effective_sample_size
+from ..learners.gain import forest_features
 from ..learners.wrapping import Rows, Task, make_folds, make_task
 
 # %% ../../nbs/assess/09_estimate.ipynb #73ca28bf
@@ -54,17 +61,21 @@ def split_rows(task: Task, cv: Any, groups: Any = None) -> tuple[list[tuple[Rows
 
 
 def _pooled_folds(task: Task, cv: Any, groups: Any) -> tuple[list[tuple[Rows, Rows]], Rows]:
-    """The splits of the training rows, and the fold of each training and then target row."""
+    """The splits of the training rows, and the fold of each training and then target row.
+
+    Rows of weight zero are in the fold -1.
+    """
     (splits, copies), (m, n) = split_rows(task, cv, groups), (f.shape[0] for f in task.features)
     held = np.concatenate([np.empty(0, int), *(test for _, test in splits)])
-    if len(splits) < 2 or len(held) != m or len(np.unique(held)) != m:
+    if len(splits) < 2 or not np.array_equal(np.sort(held), np.flatnonzero(task.counts)):
         raise ValueError("cv must hold out every training row exactly once, in two folds or more.")
     fold = make_generator(task.seed).permutation(m + n) % len(splits)
+    fold[:m] = -1
     for number, (_, test) in enumerate(splits):
         fold[test] = number
     if copies is not None:
         twin_fold = np.full(len(fold), -1)
-        twin_fold[copies[:m]] = fold[:m]
+        twin_fold[copies[held]] = fold[held]
         fold[m:] = np.where((twin := twin_fold[copies[m:]]) < 0, fold[m:], twin)
     return splits, fold
 
@@ -102,9 +113,11 @@ def as_numbers(values: Any, name: str) -> Floats:
 
 def _outputs(model: Any, X: Table, classes: Any) -> Floats:
     """A column of predictions, followed for a classifier by its scores."""
+    with naming_columns(X):
+        predicted = model.predict(X)
     if classes is None:
-        return as_numbers(model.predict(X), "predictions")[:, None]
-    predicted = class_positions(classes, np.ravel(model.predict(X)))
+        return as_numbers(predicted, "predictions")[:, None]
+    predicted = class_positions(classes, np.ravel(predicted))
     return np.column_stack([predicted, class_scores(model, X, classes)])
 
 
@@ -113,7 +126,8 @@ def _fold_outputs(task: Task, train: Rows, held: Rows, prefit: Any, classes: Any
     model, m = prefit, len(task.counts)
     if model is None:
         X, y = take_rows(task.X, train), take_rows(task.y, train)
-        model = fit_weighted(task.estimator, X, y, None, X_target=task.X_target)
+        counts = take_rows(task.sample_weight, train)
+        model = fit_weighted(task.estimator, X, y, counts, task.seed, X_target=task.X_target)
     parts = [(task.X, held[held < m]), (task.X_target, held[held >= m] - m)]
     return np.vstack([_outputs(model, take_rows(*p), classes) for p in parts if len(p[1])])
 
@@ -121,20 +135,19 @@ def _fold_outputs(task: Task, train: Rows, held: Rows, prefit: Any, classes: Any
 def _make_cases(
     task: Task, weights: Floats, cv: Any, groups: Any, prefit: Any, n_jobs: Any
 ) -> Cases:
+    """The cases of the training rows that have any weight, and of the target."""
     (splits, fold), classes = _pooled_folds(task, cv, groups), task.classes
-    y: Any = task.y
-    if classes is not None:
-        classes = classes if prefit is None else np.union1d(classes, prefit.classes_)
-        y = class_positions(classes, np.ravel(task.y))
     parts = Parallel(n_jobs)(
         delayed(_fold_outputs)(task, train, np.flatnonzero(fold == number), prefit, classes)
         for number, (train, _) in enumerate(splits)
     )
-    outputs = np.vstack(parts)[np.argsort(np.argsort(fold, kind="stable"))]
+    labels: Any = task.y if task.codes is None else task.codes
+    kept, y = fold >= 0, labels[task.counts > 0]
+    outputs = np.vstack(parts)[np.argsort(np.argsort(fold[kept], kind="stable"))]
     dense = not sparse.issparse(task.features[0])
-    features = np.vstack(task.features) if dense else np.empty((len(fold), 0))
+    features = forest_features(task.features) if dense else np.empty((len(fold), 0), np.float32)
     # However many folds the user's model gets, five are enough for the guess.
-    rows = PooledRows(features, fold % 5, weights, task.seed)
+    rows = PooledRows(features[kept], fold[kept] % 5, weights, task.seed)
     if classes is None:
         return guess_numbers(rows, y, outputs[:, 0])
     return guess_classes(rows, y, outputs[:, 0].astype(np.intp), outputs[:, 1:])
@@ -204,17 +217,38 @@ class ScoreEstimate:
             f"{self.scoring} on held-out training rows: {self.source:.4g}"
         )
 
-
+# %% ../../nbs/assess/09_estimate.ipynb #fe0934d0
 def _weigh(task: Task, ratio: Any, diagnosis: Diagnosis | None) -> tuple[Floats, Any]:
-    """The training rows' weights and the mask of uncovered target rows."""
+    """The weights of the training rows that count, and the mask of uncovered target rows."""
     if diagnosis is None:
-        tables, (ratio, weights) = TablePair(*task.tables), fit_raw_ratio(task, ratio)
-        return weights, find_uncovered(tables, ratio, task.seed)
-    if ratio is not None:
+        tables, (ratio, weights) = counted_tables(task), fit_raw_ratio(task, ratio)
+        weights, uncovered = task.counts * weights, find_uncovered(tables, ratio, task.seed)
+    elif ratio is not None:
         raise ValueError("Pass a ratio or a diagnosis, not both: a diagnosis has its own weights.")
-    if [diagnosis.n_train, diagnosis.n_target] != [rows.shape[0] for rows in task.features]:
+    elif [diagnosis.n_train, diagnosis.n_target] != [rows.shape[0] for rows in task.features]:
         raise ValueError("The diagnosis was made for other rows than X and X_target.")
-    return diagnosis.weights, diagnosis.uncovered_rows
+    elif not np.array_equal(np.asarray(diagnosis._sample_weight), np.asarray(task.sample_weight)):
+        raise ValueError("The diagnosis was made with another sample_weight.")
+    else:
+        tables, weights, uncovered = diagnosis._tables, diagnosis._weights, diagnosis.uncovered_rows
+    consequence = "The estimate there is a guess, and the interval is widened to say so."
+    warn_uncovered(float(uncovered.mean()), consequence, tables)
+    return weights[task.counts > 0], uncovered
+
+
+def _with_labels(task: Task, prefit: Any) -> Task:
+    """The task with numbers for labels, or with the classes that a fitted model adds."""
+    if task.classes is None:
+        return replace(task, y=as_numbers(task.y, "y"))
+    classes = task.classes if prefit is None else np.union1d(task.classes, prefit.classes_)
+    return replace(task, classes=classes, codes=class_positions(classes, np.ravel(task.y)))
+
+
+def _positive_class(task: Task, pos_label: Any) -> int | None:
+    classes = [] if task.classes is None else task.classes.tolist()
+    if pos_label is not None and pos_label not in classes:
+        raise ValueError(f"pos_label={pos_label!r} is not among the classes {classes}.")
+    return None if pos_label is None else classes.index(pos_label)
 
 # %% ../../nbs/assess/09_estimate.ipynb #8b1541a0
 def estimate_scores(
@@ -224,6 +258,8 @@ def estimate_scores(
     *,
     X_target: Table,
     scoring: Sequence[str],
+    sample_weight: Any = None,
+    pos_label: Any = None,
     cv: Any = 5,
     groups: Any = None,
     confidence: float = 0.9,
@@ -237,25 +273,22 @@ def estimate_scores(
     prefit = isinstance(cv, str) and cv == "prefit"
     names = [scoring] if isinstance(scoring, str) else scoring
     checked = [_check_request(estimator, name, prefit) for name in names]
-    task = make_task(estimator, X, y, align_target(X, X_target), random_state=random_state)
+    task = make_task(estimator, X, y, align_target(X, X_target), sample_weight, random_state)
     if prefit and groups is not None:
         raise ValueError("groups has no use with cv='prefit', which fits nothing.")
-    if task.classes is None:
-        task = replace(task, y=as_numbers(task.y, "y"))
+    fitted, cv = (estimator, 5) if prefit else (None, cv)
+    task = _with_labels(task, fitted)
+    positive, counts = _positive_class(task, pos_label), task.counts[task.counts > 0]
     weights, uncovered = _weigh(task, ratio, diagnosis)
-    cases = _make_cases(
-        task, weights, 5 if prefit else cv, groups, estimator if prefit else None, n_jobs
-    )
-    share = float(uncovered.mean())
-    warn_uncovered(share, "The estimate there is a guess, and the interval is widened to say so.")
+    cases = replace(_make_cases(task, weights, cv, groups, fitted, n_jobs), positive=positive)
     return {
         name: ScoreEstimate(
-            *doubly_robust(metric, cases, weights, np.flatnonzero(uncovered), confidence),
-            source=held_out_score(metric, cases),
+            *doubly_robust(metric, cases, weights, np.flatnonzero(uncovered), confidence, counts),
+            source=held_out_score(metric, cases, counts),
             scoring=name,
             confidence=confidence,
             ess=effective_sample_size(weights),
-            uncovered=share,
+            uncovered=float(uncovered.mean()),
         )
         for name, metric in zip(names, checked, strict=True)
     }
@@ -268,6 +301,8 @@ def estimate_score(
     *,
     X_target: Table,
     scoring: str | None = None,
+    sample_weight: Any = None,
+    pos_label: Any = None,
     cv: Any = 5,
     groups: Any = None,
     confidence: float = 0.9,
@@ -286,10 +321,15 @@ def estimate_score(
         Training rows, in any form that the estimator takes.
     X_target : same form as X
     scoring : str, optional
-        "accuracy" (a classifier's default), "balanced_accuracy", "f1", "roc_auc", "log_loss",
-        "brier_score", "r2" (a regressor's default), "mean_squared_error" or
-        "mean_absolute_error". The prefix "neg_" negates a loss, as in scikit-learn. Of two
-        classes the later in sorted order is positive; over more, F1 and AUC are macro averages.
+        "accuracy" (a classifier's default), "balanced_accuracy", "precision", "recall", "f1"
+        (these three also with "_macro"), "roc_auc", "log_loss", "brier_score", "r2" (a
+        regressor's default), "mean_squared_error", "root_mean_squared_error" or
+        "mean_absolute_error". The prefix "neg_" negates a loss, as in scikit-learn.
+    sample_weight : array-like of shape (n_rows,), optional
+        The training rows' own weights, with which the copies are fitted and `source` is scored.
+    pos_label : class, optional
+        The class whose precision, recall, F1 or AUC is wanted. By default it is the later of two
+        in sorted order, and more than two classes get the macro average.
     cv : int, splitter or "prefit", default=5
         The folds on which copies of the estimator are fitted. "prefit" scores the estimator as
         it is, and then X and y must be rows that it was not fitted on.
@@ -322,6 +362,8 @@ def estimate_score(
         y,
         X_target=X_target,
         scoring=[scoring],
+        sample_weight=sample_weight,
+        pos_label=pos_label,
         cv=cv,
         groups=groups,
         confidence=confidence,

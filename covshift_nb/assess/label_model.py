@@ -15,18 +15,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import nnls
-from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import LogisticRegression
 
 from .metrics import Cases
 from ..core.inputs import Floats
+from ..learners.gain import cross_fit_forest, forest_features
 
 # %% ../../nbs/assess/08_label_model.ipynb #36456618
 @dataclass(frozen=True, eq=False)
 class PooledRows:
     """The training rows, then the target rows."""
 
-    features: Floats
+    features: NDArray[np.float32]  # as `forest_features` gives them
     fold: NDArray[np.intp]
     weights: Floats  # of the training rows alone
     seed: int = 0
@@ -34,19 +34,9 @@ class PooledRows:
 
 def forest_guess(rows: PooledRows, extra: Floats, y: Floats, leaf: int) -> Floats:
     """Each pooled row's expected `y`, from its features and `extra`, by a forest that missed it."""
-    m, features = len(y), np.column_stack([rows.features, extra])
-    features = (features - features.mean(axis=0)) / np.maximum(features.std(axis=0), 1e-300)
-    sampled = {"bootstrap": True, "max_samples": 8000} if m > 20_000 else {}
-    tried = min(features.shape[1], max(10, int(np.sqrt(features.shape[1]))))
-    forest = ExtraTreesRegressor(
-        30, min_samples_leaf=leaf, max_features=tried, random_state=rows.seed, **sampled
-    )
-    guesses = np.empty((len(features), *y.shape[1:]))
-    for fold in np.unique(rows.fold):
-        held = rows.fold == fold
-        forest.fit(features[:m][~held[:m]], y[~held[:m]])
-        guesses[held] = forest.predict(features[held])
-    return guesses
+    features = np.hstack([rows.features, forest_features([np.column_stack([extra])])])
+    guesses = cross_fit_forest(features, rows.fold, y.reshape(len(y), -1), leaf, rows.seed)
+    return guesses.reshape(-1, *y.shape[1:])
 
 # %% ../../nbs/assess/08_label_model.ipynb #b4369dd7
 def _log_odds(probabilities: Floats, floor: float) -> Floats:
@@ -70,6 +60,9 @@ def guess_classes(rows: PooledRows, y: Any, predicted: Any, scores: Floats) -> C
     chances = np.zeros(scores.shape)
     for fold in np.unique(rows.fold):
         held, fit = rows.fold == fold, rows.fold[:m] != fold
+        if np.ptp(y[fit]) == 0:  # the other folds know one class only
+            chances[held, y[fit][0]] = 1
+            continue
         blend = LogisticRegression(C=0.3, max_iter=1000, tol=1e-3)
         blend.fit(opinions[:m][fit], y[fit], sample_weight=weights[fit])
         chances[np.ix_(held, blend.classes_)] = blend.predict_proba(opinions[held])

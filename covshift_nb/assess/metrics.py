@@ -6,12 +6,13 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Sloped', 'METRICS', 'Cases', 'corrected_mass', 'accuracy', 'log_loss', 'brier', 'squared_error', 'absolute_error',
-           'balanced_accuracy', 'f1', 'r2', 'auc', 'Metric', 'get_metric', 'doubly_robust', 'held_out_score']
+__all__ = ['Sloped', 'balanced_accuracy', 'METRICS', 'Cases', 'corrected_mass', 'accuracy', 'log_loss', 'brier', 'squared_error',
+           'absolute_error', 'f_score', 'r2', 'auc', 'Metric', 'get_metric', 'doubly_robust', 'held_out_score']
 
 # %% ../../nbs/assess/07_metrics.ipynb #9e3c9bd0
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -30,6 +31,7 @@ class Cases:
     observed: NDArray[np.intp]  # (training rows,): the option that came true
     predicted: Any  # (rows,): what the model under test predicts
     scores: Any = None  # (rows, classes): its probabilities, or decision values
+    positive: int | None = None  # the one class to score, if not the usual ones
 
 
 def corrected_mass(chances: Floats, observed: Any, weights: Floats, counts: Floats) -> Floats:
@@ -69,7 +71,7 @@ def absolute_error(cases: Cases, mass: Floats) -> Sloped:
 # %% ../../nbs/assess/07_metrics.ipynb #2308f600
 def _ratio(above: Any, below: Any, mass: Floats) -> Sloped:
     total = np.sum(below * mass)
-    if total <= 0:
+    if total <= 1e-12 * np.sum(np.abs(below * mass)):  # masses of both signs cancel only roughly
         return np.nan, np.zeros_like(mass)
     value = float(np.sum(above * mass) / total)
     return value, (above - value * below) / total
@@ -83,30 +85,49 @@ def _over_classes(one_class: Callable[[int], Sloped], classes: Any, mass: Floats
     return (total / count, slopes / count) if count else (np.nan, slopes)
 
 
-def _scored_classes(mass: Floats) -> Any:
-    """Of two classes, only the second counts as positive."""
-    return [1] if mass.shape[1] == 2 else range(mass.shape[1])
+def _scored_classes(cases: Cases, macro: bool = False) -> Any:
+    """Of two classes the second counts as positive, unless another is named."""
+    n_classes = cases.chances.shape[1]
+    if macro or (cases.positive is None and n_classes > 2):
+        return range(n_classes)
+    return [1 if cases.positive is None else cases.positive]
 
 
-def balanced_accuracy(cases: Cases, mass: Floats) -> Sloped:
-    def recall(label: int) -> Sloped:
-        actual = cases.labels == label
-        return _ratio(actual & (cases.predicted == label)[:, None], actual, mass)
+def f_score(cases: Cases, mass: Floats, recall_share: float, macro: bool = False) -> Sloped:
+    """Precision at a `recall_share` of 0, F1 at one half, and recall at 1."""
 
-    return _over_classes(recall, range(mass.shape[1]), mass)
-
-
-def f1(cases: Cases, mass: Floats) -> Sloped:
     def one_class(label: int) -> Sloped:
         actual, called = 1.0 * (cases.labels == label), (cases.predicted == label)[:, None]
-        return _ratio(2 * actual * called, actual + called, mass)
+        value, slope = _ratio(
+            actual * called, recall_share * actual + (1 - recall_share) * called, mass
+        )
+        # As in scikit-learn, a class that occurs and is never called has a precision of 0.
+        missed = np.isnan(value) and np.sum(actual * mass) > 1e-12
+        # A rare class's corrected counts can stray from what counts can be.
+        return 0.0 if missed else float(np.clip(value, 0, 1)), slope
 
-    return _over_classes(one_class, _scored_classes(mass), mass)
+    return _over_classes(one_class, _scored_classes(cases, macro), mass)
+
+
+balanced_accuracy = partial(f_score, recall_share=1, macro=True)
+
+# %% ../../nbs/assess/07_metrics.ipynb #72a3fd14
+def _label_variance(labels: Floats, mass: Floats) -> tuple[float, Floats]:
+    spread = (labels - np.sum(labels * mass)) ** 2
+    return _mean(spread, mass)
 
 
 def r2(cases: Cases, mass: Floats) -> Sloped:
-    spread = (cases.labels - np.sum(cases.labels * mass)) ** 2
-    unexplained, slope = _ratio(squared_error(cases, mass)[1], spread, mass)
+    (error, errors), (variance, spread) = (
+        squared_error(cases, mass),
+        _label_variance(cases.labels, mass),
+    )
+    m = len(cases.observed)
+    if mass[m:].any():
+        guessed = _label_variance(cases.labels[m:], cases.chances[m:] / (len(mass) - m))[0]
+        if variance < guessed / 2:
+            return 1 - 2 * error / guessed, -2 * errors / guessed
+    unexplained, slope = _ratio(errors, spread, mass)
     return 1 - unexplained, -slope
 
 # %% ../../nbs/assess/07_metrics.ipynb #2466075b
@@ -127,7 +148,7 @@ def auc(cases: Cases, mass: Floats) -> Sloped:
         as_negative = (beaten - value) / negative.sum()
         return value, np.where(cases.labels == label, as_positive[:, None], as_negative[:, None])
 
-    return _over_classes(one_class, _scored_classes(mass), mass)
+    return _over_classes(one_class, _scored_classes(cases), mass)
 
 # %% ../../nbs/assess/07_metrics.ipynb #94b52840
 class Metric(NamedTuple):
@@ -137,18 +158,29 @@ class Metric(NamedTuple):
     needs: str  # "classes", "ranking", "probabilities" or "numbers"
     limits: tuple[float, float] = (0.0, 1.0)
     sign: int = 1
+    power: float = 1.0
+
+    def report(self, values: Any) -> Any:
+        """Values of `function` as the user asked for them."""
+        return (self.sign * np.clip(values, *self.limits) ** self.power).tolist()
 
 
 _LOSSES = {
     "log_loss": Metric(log_loss, "probabilities", (0.0, np.inf)),
     "brier_score": Metric(brier, "probabilities", (0.0, 2.0)),
     "mean_squared_error": Metric(squared_error, "numbers", (0.0, np.inf)),
+    "root_mean_squared_error": Metric(squared_error, "numbers", (0.0, np.inf), power=0.5),
     "mean_absolute_error": Metric(absolute_error, "numbers", (0.0, np.inf)),
+}
+_F_SCORES = {
+    name + "_macro" * macro: Metric(partial(f_score, recall_share=share, macro=macro), "classes")
+    for name, share in [("precision", 0), ("recall", 1), ("f1", 0.5)]
+    for macro in (False, True)
 }
 METRICS = {
     "accuracy": Metric(accuracy, "classes"),
     "balanced_accuracy": Metric(balanced_accuracy, "classes"),
-    "f1": Metric(f1, "classes"),
+    **_F_SCORES,
     "roc_auc": Metric(auc, "ranking"),
     "r2": Metric(r2, "numbers", (-np.inf, 1.0)),
     **_LOSSES,
@@ -156,6 +188,7 @@ METRICS = {
 }
 _ALIASES = {"auc": "roc_auc", "roc_auc_ovr": "roc_auc", "brier": "brier_score"}
 _ALIASES |= {"mse": "mean_squared_error", "mae": "mean_absolute_error"}
+_ALIASES |= {"rmse": "root_mean_squared_error"}
 
 
 def get_metric(scoring: Any) -> Metric:
@@ -198,35 +231,46 @@ def _extreme(
     return direction * max(direction * reached, direction * value)
 
 
+def _shares(sample_weight: Floats | None, m: int) -> Floats:
+    return np.full(m, 1 / m) if sample_weight is None else sample_weight / sample_weight.sum()
+
+
 def doubly_robust(
-    metric: Metric, cases: Cases, weights: Floats, uncovered: Any = (), confidence: float = 0.9
+    metric: Metric,
+    cases: Cases,
+    weights: Floats,
+    uncovered: Any = (),
+    confidence: float = 0.9,
+    sample_weight: Floats | None = None,
 ) -> tuple[float, float, float]:
     """The metric's estimate on the target, and the two ends of its interval.
 
-    `weights` has one entry per training row; `uncovered` lists positions among the target rows.
+    `weights` has one entry per training row, and includes any `sample_weight`. `uncovered` lists
+    positions among the target rows.
     """
     m, n = len(weights), len(cases.chances) - len(weights)
     effective_size = weights.sum() ** 2 / (weights @ weights)
     covered, counts = 1 - len(uncovered) / n, np.full(n, 1 / n)
-    weights, equal = covered * weights / weights.sum(), np.full(m, covered / m)
+    weights, equal = covered * weights / weights.sum(), covered * _shares(sample_weight, m)
     mass = corrected_mass(cases.chances, cases.observed, weights, counts)
     full, slope = metric.function(cases, mass)
     steady = metric.function(cases, corrected_mass(cases.chances, cases.observed, equal, counts))[0]
     value = _believed(full, steady, _variances(cases, slope, weights - equal)[0])
     if np.isnan(full):  # the target is expected to hold one class, or one value
-        return metric.sign * steady, *metric.limits
+        value, low, high = metric.report([steady, *metric.limits])
+        return value, min(low, high), max(low, high)
     low = high = full
     if len(uncovered):
         low, high = (_extreme(metric, cases, mass, m + uncovered, side) for side in (-1, 1))
     quantile = stats.t.ppf((1 + confidence) / 2, effective_size)
     margin = quantile * np.sqrt(sum(_variances(cases, slope, weights)))
     ends = min(low - margin, value), max(high + margin, value)
-    value, low, high = (metric.sign * np.clip([value, *ends], *metric.limits)).tolist()
+    value, low, high = metric.report([value, *ends])
     return value, min(low, high), max(low, high)
 
 
-def held_out_score(metric: Metric, cases: Cases) -> float:
+def held_out_score(metric: Metric, cases: Cases, sample_weight: Floats | None = None) -> float:
     """The metric on the training rows alone, uncorrected."""
     mass, m = np.zeros(cases.labels.shape), len(cases.observed)
-    mass[np.arange(m), cases.observed] = 1 / m
-    return metric.sign * metric.function(cases, mass)[0]
+    mass[np.arange(m), cases.observed] = _shares(sample_weight, m)
+    return metric.report(metric.function(cases, mass)[0])

@@ -101,12 +101,14 @@ def plot_balance(columns: pd.DataFrame, ax: Axes | None = None, max_columns: int
     shown, ax = columns.dropna(subset="distance").head(max_columns), _axes(ax)
     before, after, places = shown["distance"], shown["distance_weighted"], np.arange(len(shown))
     ax.hlines(places, before, after, color="0.8")
-    ax.plot(before, places, "o", color=TRAIN, label="training", clip_on=False)
+    ax.plot(before, places, "o", color=TRAIN, label="unweighted", clip_on=False)
     ax.plot(after, places, "D", ms=4, color=WEIGHTED, label="weighted", clip_on=False)
     ax.set_yticks(places, [short_label(column_title(name)) for name in shown.index], **_AS_TEXT)
     ax.set_xlim(0, max(0.1, 1.05 * before.max(), 1.05 * after.max()))
-    ax.set(ylim=(len(shown) - 0.5, -0.5), xlabel="distance from the target", title="Balance")
-    _legend(ax)
+    # The legend's markers look like data, so it gets a frame, and a line that no column has.
+    bottom = len(shown) - 0.5 + max(0.15 * len(shown), 0.3)
+    ax.set(ylim=(bottom, -0.5), xlabel="distance from the target", title="Balance")
+    ax.legend(loc="lower right", ncols=2, fontsize="small", borderaxespad=0.2, columnspacing=1)
     return ax
 
 # %% ../../nbs/assess/05_plots.ipynb #329fbf35

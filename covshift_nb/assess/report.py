@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 # %% ../../nbs/assess/11_report.ipynb #22c0d9be
 VERDICTS = {
     "no shift": ("No shift found", "Ordinary cross-validation is a fair guide to the target."),
+    "slight": ("A slight shift", "Ordinary cross-validation is still a fair guide to the target."),
     "correctable": (
         "A shift that weights can correct",
         "Judge models by weighted scores, not by ordinary cross-validation.",
@@ -48,7 +49,7 @@ VERDICTS = {
 }
 
 # %% ../../nbs/assess/11_report.ipynb #1377b21a
-_SCORE_NAMES = {"r2": "R²", "roc_auc": "ROC AUC", "f1": "F1"}
+_SCORE_NAMES = {"r2": "R²", "roc_auc": "ROC AUC", "f1": "F1", "f1_macro": "macro F1"}
 
 
 def figure_text(value: Any) -> str:
@@ -177,7 +178,7 @@ def _render(found: Diagnosis, **values: Any) -> str:
         undefined=StrictUndefined,
         trim_blocks=True,
     )
-    headline, advice = VERDICTS[found.verdict]
+    headline, advice = VERDICTS["slight" if found.slight else found.verdict]
     values |= {"headline": headline, "advice": advice, "key_figures": _key_figures(found)}
     return environment.get_template("report.html").render(found=found, **values).lstrip()
 

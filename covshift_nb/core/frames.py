@@ -6,10 +6,13 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Kind', 'column_kind', 'Column', 'is_counter', 'is_identifier', 'describe_column', 'FrameEncoder', 'fit_encoder']
+__all__ = ['Kind', 'column_kind', 'Column', 'is_counter', 'is_identifier', 'describe_column', 'FrameEncoder', 'fit_encoder',
+           'naming_columns']
 
 # %% ../../nbs/core/11_frames.ipynb #dd6c728c
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
@@ -41,22 +44,20 @@ _DATE_TYPES = {"date", "datetime", "datetime64", "period"}
 _MAX_GAP_WORDS = 3
 
 
-def _distinct(values: pd.Series) -> pd.Series:
+def _distinct(values: pd.Series) -> NDArray[np.object_]:
     try:
-        return pd.Series(values.dropna().unique(), dtype=object)
+        distinct = np.asarray(values.unique(), dtype=object)
     except TypeError as error:
         raise TypeError(
             f"Column {values.name!r} holds lists or other containers: every cell of the "
             "argument must be a string, a number, a date or a gap."
         ) from error
+    return distinct[~pd.isna(distinct)]
 
 
-def _words(values: pd.Series) -> list[Any]:
-    """The distinct values of a column that are not numbers."""
-    if values.dtype.kind in "biufm":
-        return []
-    distinct = _distinct(values)
-    return list(distinct[pd.to_numeric(distinct, errors="coerce").isna()])
+def _words(distinct: NDArray[np.object_]) -> list[Any]:
+    """The values that are not numbers."""
+    return list(distinct[pd.isna(pd.to_numeric(distinct, errors="coerce"))])
 
 
 def _as_dates(values: pd.Series) -> pd.Series:
@@ -79,17 +80,18 @@ def column_kind(values: pd.Series) -> Kind:
         n_words = len(_words(distinct))
         if n_words == 0 or (n_words <= _MAX_GAP_WORDS and len(distinct) > 10 + n_words):
             return "number"
-    dated = distinct[:100].astype(str).str.match(r"\d{4}-\d\d").all()
-    return "date" if dated and _as_dates(distinct).notna().all() else "category"
+    dated = all(re.match(r"\d{4}-\d\d", str(value)) for value in distinct[:100])
+    return "date" if dated and _as_dates(pd.Series(distinct)).notna().all() else "category"
 
 # %% ../../nbs/core/11_frames.ipynb #63eee24b
-def _as_labels(values: pd.Series) -> tuple[NDArray[np.intp], pd.Index]:
+def _as_labels(values: pd.Series) -> tuple[NDArray[np.intp], NDArray[np.object_]]:
     """Each row's position (-1 for a gap) among the column's distinct values, and those as text."""
-    positions, distinct = pd.factorize(values)
+    positions, distinct = values.array.factorize()
+    distinct = np.asarray(distinct, dtype=object)
     if pd.api.types.infer_dtype(distinct) == "string":
-        return positions, pd.Index(np.asarray(distinct), dtype=object)
-    whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in distinct.tolist())
-    return positions, pd.Index([str(value) for value in whole], dtype=object)
+        return positions, distinct
+    whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in distinct)
+    return positions, np.array([str(value) for value in whole], dtype=object)
 
 
 @dataclass
@@ -109,7 +111,7 @@ class Column:
         """One number per row: the value, the day or the level's position. Gaps are NaN."""
         if self.kind == "category":
             positions, labels = _as_labels(values)
-            found = self.levels.get_indexer(labels)
+            found = self.levels.get_indexer(pd.Index(labels, dtype=object))
             return np.append(np.where(found < 0, len(self.levels), found), np.nan)[positions]
         if self.kind == "date":
             parsed = _as_dates(values) - pd.Timestamp(0, unit="s", tz="UTC")
@@ -171,13 +173,12 @@ def is_identifier(column: Column, samples: list[Floats]) -> bool:
 # %% ../../nbs/core/11_frames.ipynb #521f7626
 def _rank_levels(samples: list[pd.Series], max_levels: int) -> tuple[pd.Index, int]:
     """Every level of the samples, the commonest first, and how many of them get a column."""
-    parts = [
-        pd.Series(np.bincount(positions + 1, minlength=len(labels) + 1)[1:], labels)
-        for positions, labels in map(_as_labels, samples)
-    ]
-    counts = pd.concat(parts).groupby(level=0, sort=False).sum()
-    hashes = pd.util.hash_array(counts.index.to_numpy(dtype=object), categorize=False)
-    levels = counts.index[np.lexsort((hashes, -counts.to_numpy()))]
+    positions, labels = zip(*map(_as_labels, samples), strict=True)
+    sizes = [np.bincount(each + 1)[1:] for each in positions]
+    merged, distinct = pd.factorize(np.concatenate(labels))
+    counts = np.bincount(merged, np.concatenate(sizes))
+    hashes = pd.util.hash_array(distinct, categorize=False)
+    levels = pd.Index(distinct[np.lexsort((hashes, -counts))], dtype=object)
     if len(levels) <= max_levels:
         return levels, len(levels)
     return levels, min(max_levels, int((counts >= 5).sum()))
@@ -185,15 +186,15 @@ def _rank_levels(samples: list[pd.Series], max_levels: int) -> tuple[pd.Index, i
 
 def describe_column(samples: list[pd.Series], max_levels: int, drop_ids: bool) -> Column:
     """Learn how to read a column from its training values and, if given, its target values."""
-    kinds = (column_kind(s) for s in samples if s.dtype.kind in "biu" or s.notna().any())
+    kinds = (column_kind(s) for s in samples if not s.array.isna().all())
     column = Column(samples[0].name, next(kinds, "number"))
     if column.kind == "category":
         column.levels, column.n_common = _rank_levels(samples, max_levels)
     elif column.kind == "number":
         # Words are gaps only among numbers: a target with nothing but words is a mistake.
-        words = [_words(s) for s in samples if column_kind(s) == "number"]
-        column.gap_words = [word for sample in words for word in sample]
-        column.single = len({str(s.dtype).lower() == "float32" for s in samples}) > 1
+        texts = [s for s in samples if s.dtype.kind not in "biufm" and column_kind(s) == "number"]
+        column.gap_words = [word for sample in texts for word in _words(_distinct(sample))]
+        column.single = len({s.dtype.type is np.float32 for s in samples}) > 1
     numbers = [column.read(sample) for sample in samples]
     if drop_ids and is_identifier(column, numbers):
         return Column(column.name, "id")
@@ -203,7 +204,7 @@ def describe_column(samples: list[pd.Series], max_levels: int, drop_ids: bool) -
     column.fill = -1.0 if column.kind == "category" or not len(present) else np.median(present)
     return column
 
-
+# %% ../../nbs/core/11_frames.ipynb #0c0ee873
 def _output_names(column: Column, name: str, one_hot: bool) -> list[str]:
     if column.kind == "id":
         return []
@@ -250,6 +251,19 @@ def _as_frame(X: Table, name: str) -> pd.DataFrame:
         repeated = list(frame.columns[frame.columns.duplicated()])
         raise ValueError(f"{name} has several columns of the same name: {repeated[:10]}.")
     return frame
+
+
+def _describe_table(frames: list[pd.DataFrame], max_levels: int, drop_ids: bool) -> list[Column]:
+    """How to read each column of the training frame and, if it follows, the target."""
+    if (widths := [frame.shape[1] for frame in frames])[0] != widths[-1]:
+        raise ValueError(
+            f"X has {widths[0]} columns but X_target has {widths[1]}. {PIPELINE_ADVICE}"
+        )
+    samples = zip(*([values for _, values in frame.items()] for frame in frames), strict=True)
+    columns = [describe_column(list(sample), max_levels, drop_ids) for sample in samples]
+    if all(column.kind == "id" for column in columns):
+        return _describe_table(frames, max_levels, drop_ids=False)
+    return columns
 
 # %% ../../nbs/core/11_frames.ipynb #04302c6a
 class FrameEncoder(TransformerMixin, BaseEstimator):
@@ -298,15 +312,7 @@ class FrameEncoder(TransformerMixin, BaseEstimator):
         self._labels = list(frames[0].columns) if hasattr(X, "columns") else None
         if X_target is not None:
             frames.append(_as_frame(align_target(X, X_target), "X_target"))
-            if frames[1].shape[1] != self.n_features_in_:
-                raise ValueError(
-                    f"X has {self.n_features_in_} columns but X_target has "
-                    f"{frames[1].shape[1]}. {PIPELINE_ADVICE}"
-                )
-        samples = list(zip(*([values for _, values in f.items()] for f in frames), strict=True))
-        self.columns_ = [describe_column(list(s), self.max_levels, self.drop_ids) for s in samples]
-        if all(column.kind == "id" for column in self.columns_):
-            self.columns_ = [describe_column(list(s), self.max_levels, False) for s in samples]
+        self.columns_ = _describe_table(frames, self.max_levels, self.drop_ids)
         self.kinds_ = [column.kind for column in self.columns_]
         self.id_columns_ = [column.name for column in self.columns_ if column.kind == "id"]
         widths = [len(_output_names(column, "", self.one_hot)) for column in self.columns_]
@@ -369,3 +375,39 @@ def fit_encoder(owner: BaseEstimator, X: Table, X_target: Table, **options: Any)
     encoder = FrameEncoder(**options).set_output(transform="default").fit(X, X_target=X_target)
     match_columns(owner, X, reset=True)
     return encoder
+
+# %% ../../nbs/core/11_frames.ipynb #0ae741b1
+_COMPLAINTS = {
+    "text or dates": r"could not convert|could not be promoted|Cannot cast|Cannot use|not 'Timest",
+    "gaps": r"Input (X )?contains NaN|not 'NAType'",
+    "a category that the fit has not seen": r"Found unknown categories",
+}
+
+
+def _columns_at_fault(frame: pd.DataFrame, complaint: str, message: str) -> list[Any]:
+    if complaint == "gaps":
+        return list(frame.columns[frame.isna().any()])
+    texts = frame.infer_objects().select_dtypes(exclude=["number", "bool"])
+    quoted = re.findall(r"'([^']*)'", message)
+    return list(texts.columns[texts.astype(str).isin(quoted).any()]) or list(texts.columns)
+
+
+@contextmanager
+def naming_columns(*tables: Table) -> Iterator[None]:
+    """Add the columns at fault, and a remedy, to a model's complaint about these tables' cells."""
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        # Of nested calls the outermost has the last word, as its table is the user's own.
+        cause = error.__cause__ if str(error).startswith("The model cannot") else error
+        message = str(cause).partition("\n")[0]
+        found = [name for name, words in _COMPLAINTS.items() if re.search(words, message)]
+        for table in tables if found else ():
+            dense = hasattr(table, "columns") or (isinstance(table, np.ndarray) and table.ndim == 2)
+            if dense and (names := _columns_at_fault(_as_frame(table, "X"), found[0], message)):
+                raise ValueError(
+                    f"The model cannot take {found[0]} in column{'s' * (len(names) > 1)} "
+                    f"{', '.join(map(repr, names[:10]))} ({message}). Put a step that handles this "
+                    "first in its pipeline, such as covshift_nb.FrameEncoder(), or drop the column."
+                ) from cause
+        raise

@@ -6,7 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['can_walk', 'takes_target', 'Pipeline', 'make_pipeline', 'resample_rows', 'take_rows', 'fit_weighted']
+__all__ = ['can_walk', 'takes_target', 'predict_weights', 'transform_rows', 'Pipeline', 'make_pipeline', 'resample_rows',
+           'take_rows', 'fit_weighted', 'fit_head', 'tail_of']
 
 # %% ../../nbs/core/12_pipeline.ipynb #55cae10c
 import time
@@ -25,6 +26,7 @@ from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import _num_samples, check_memory, has_fit_parameter
 
+from .frames import naming_columns
 from covshift_nb.core.inputs import (
     Floats,
     NoTargetWarning,
@@ -65,7 +67,7 @@ def takes_target(estimator: Any) -> bool:
         return False
     return has_fit_parameter(estimator, "X_target") or takes_target(_forwarded_to(estimator))
 
-# %% ../../nbs/core/12_pipeline.ipynb #3e0f0002
+# %% ../../nbs/core/12_pipeline.ipynb #ef0d5347
 def _deal_parameters(pipeline: Any, method: str, params: dict[str, Any]) -> dict[str, Any]:
     """The fit parameters of each step, by the step's name."""
     dealt: dict[str, dict[str, Any]] = defaultdict(dict)
@@ -84,7 +86,7 @@ def _deal_parameters(pipeline: Any, method: str, params: dict[str, Any]) -> dict
         dealt[name][parameter] = value
     return dealt
 
-
+# %% ../../nbs/core/12_pipeline.ipynb #3e0f0002
 def _fit_step(
     step: Any, method: str, X: Table, y: Any, X_target: Table, params: dict[str, Any]
 ) -> tuple[Any, Any]:
@@ -130,6 +132,20 @@ def _fit_pipeline(
     return _fit_step(last, method, X, y, X_target, params)[1] if _is_step(last) else X
 
 # %% ../../nbs/core/12_pipeline.ipynb #35612304
+def predict_weights(ratio: Any, X: Table) -> Floats:
+    """The weights that a fitted ratio, or a pipeline that ends in one, gives to any rows."""
+    if not isinstance(ratio, stock.Pipeline):
+        return ratio.predict_weights(X)
+    return predict_weights(ratio[-1], transform_rows(ratio, X, len(ratio) - 1))
+
+
+def transform_rows(pipeline: Any, X: Table, n_steps: int) -> Table:
+    """Rows as the first steps of a fitted pipeline transform them."""
+    for _, step in pipeline.steps[:n_steps]:
+        X = step.transform(X) if _is_step(step) else X
+    return X
+
+
 def _stock_has(method: str) -> Any:
     return lambda self: hasattr(super(Pipeline, self), method)
 
@@ -156,10 +172,22 @@ class Pipeline(stock.Pipeline):
         """Fit the steps and return the last one's predictions for the training rows."""
         return self._fit_by("fit_predict", X, y, X_target, params)
 
+    @property
+    def weights_(self) -> Floats:
+        """The last step's weights for the training rows."""
+        return self[-1].weights_
+
+    @available_if(lambda self: hasattr(self[-1], "predict_weights"))
+    def predict_weights(self, X: Table) -> Floats:
+        """The last step's weights for rows that the other steps have transformed."""
+        return predict_weights(self, X)
+
     def _fit_by(self, method: str, X: Table, y: Any, X_target: Table, params: Any) -> Any:
         if unwrap_target(X_target) is not None:
             if takes_target(self):
-                return _fit_pipeline(self, method, X, y, align_target(X, X_target), params)
+                X_target = align_target(X, X_target)
+                with naming_columns(X, X_target):
+                    return _fit_pipeline(self, method, X, y, X_target, params)
             warn_caller(
                 "No step of this pipeline takes X_target, so nothing is adapted. To adapt an "
                 "ordinary model, wrap it in AdaptedClassifier or AdaptedRegressor.",
@@ -167,7 +195,7 @@ class Pipeline(stock.Pipeline):
             )
         return getattr(super(), method)(X, y, **params)
 
-
+# %% ../../nbs/core/12_pipeline.ipynb #43964ca8
 def make_pipeline(*steps: Any, **options: Any) -> Pipeline:
     """A pipeline whose `fit(X, y, X_target=...)` transforms the target too.
 
@@ -243,9 +271,11 @@ def _fit_weighted(
 
 def take_rows(table: Any, rows: NDArray[np.intp]) -> Any:
     """Rows of an array, a list, a frame or a CSR matrix, by position; `None` stays `None`."""
+    if type(table) is np.ndarray:  # the search for other kinds of table costs more than the rows
+        return table[rows]
     return None if table is None else _safe_indexing(table, rows)
 
-
+# %% ../../nbs/core/12_pipeline.ipynb #b0377b62
 def fit_weighted(
     estimator: BaseEstimator,
     X: Table,
@@ -279,6 +309,24 @@ def fit_weighted(
     model = clone(estimator)
     weights = check_sample_weight(weights, _num_samples(X))
     target = None if unwrap_target(X_target) is None else align_target(X, X_target)
-    with config_context(enable_metadata_routing=False):
+    with config_context(enable_metadata_routing=False), naming_columns(X, target):
         _fit_weighted(model, X, y, weights, target, random_state)
     return model
+
+# %% ../../nbs/core/12_pipeline.ipynb #668485dd
+def fit_head(
+    pipeline: Any, n_steps: int, X: Table, y: Any, X_target: Table, *others: Table
+) -> list[Table]:
+    """`X`, the target and other tables, transformed by the first steps as fitted on `X`."""
+    if n_steps == 0:
+        return [X, X_target, *others]
+    head = clone(pipeline[:n_steps])
+    with config_context(enable_metadata_routing=False), naming_columns(X, X_target, *others):
+        X = _fit_pipeline(head, "fit_transform", X, y, X_target, {})
+        rest = [t if t is None else transform_rows(head, t, n_steps) for t in (X_target, *others)]
+    return indexable(X) + rest
+
+
+def tail_of(pipeline: Any, n_steps: int) -> Any:
+    """What follows the first steps."""
+    return pipeline[n_steps:] if n_steps else pipeline

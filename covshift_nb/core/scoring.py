@@ -13,12 +13,18 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import numpy as np
+import pandas as pd
 from sklearn import config_context
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import check_scoring
+from sklearn.pipeline import Pipeline
+from sklearn.utils import indexable
 from sklearn.utils.validation import _num_samples
 
-from .inputs import Table, check_sample_weight
+from .frames import naming_columns
+from .inputs import Floats, Table, check_sample_weight
+from .pipeline import take_rows
 
 # %% ../../nbs/core/13_scoring.ipynb #fa7b058b
 Scoring: TypeAlias = str | Callable[..., float] | None
@@ -41,7 +47,30 @@ def check_weighted_scoring(estimator: BaseEstimator, scoring: Scoring) -> Callab
         )
     return scorer
 
+# %% ../../nbs/core/13_scoring.ipynb #0bc5d5aa
+def _with_every_class(classes: Any, X: Table, y: Any, weights: Floats) -> tuple[Table, Any, Floats]:
+    if np.ndim(y) != 1 or not len(absent := np.setdiff1d(classes, y)):
+        return X, y, weights
+    rows = np.pad(np.arange(len(weights)), (0, len(absent)))
+    return take_rows(indexable(X)[0], rows), np.append(y, absent), np.pad(weights, (0, len(absent)))
 
+
+def _quick_accuracy(estimator: Any, X: Table, y: Any, weights: Any, scoring: Scoring) -> Any:
+    """The accuracy, if that is the score and the labels are plainly of the model's kind."""
+    last = estimator
+    while isinstance(last, Pipeline):
+        last = last[-1]
+    by_default = scoring is None and getattr(type(last), "score", None) is ClassifierMixin.score
+    if not (by_default or scoring == "accuracy") or np.shape(y) != (_num_samples(X),):
+        return None
+    y, predicted = np.asarray(y), np.asarray(estimator.predict(X))
+    if predicted.shape != y.shape or pd.isna(y).any():
+        return None
+    hits = predicted == y
+    # With no hit at all, the labels may be of another type, which scikit-learn will say.
+    return np.average(hits, weights=weights) if hits.any() else None
+
+# %% ../../nbs/core/13_scoring.ipynb #cac6bfd9
 def weighted_score(
     estimator: BaseEstimator, X: Table, y: Any, weights: Any, scoring: Scoring = None
 ) -> float:
@@ -52,8 +81,8 @@ def weighted_score(
     estimator : fitted estimator
     X, y : array-like
         Rows that the estimator was not fitted on, and their labels.
-    weights : array-like of shape (n_rows,)
-        Non-negative, on any scale.
+    weights : array-like of shape (n_rows,) or None
+        Non-negative, on any scale. `None` is the ordinary score, by any scorer.
     scoring : str, callable or None, default=None
         A scikit-learn scorer that takes `sample_weight`; `None` is the estimator's `score`.
 
@@ -61,8 +90,14 @@ def weighted_score(
     -------
     float
     """
-    scorer = check_weighted_scoring(estimator, scoring)
     weights = check_sample_weight(weights, _num_samples(X))
     # With routing on, a pipeline refuses weights that its last step has not requested.
-    with config_context(enable_metadata_routing=False):
+    with config_context(enable_metadata_routing=False), naming_columns(X):
+        if (accuracy := _quick_accuracy(estimator, X, y, weights, scoring)) is not None:
+            return float(accuracy)
+        if weights is None:
+            return float(check_scoring(estimator, scoring)(estimator, X, y))
+        scorer = check_weighted_scoring(estimator, scoring)
+        if getattr(scorer, "_response_method", None) == "predict_proba":
+            X, y, weights = _with_every_class(estimator.classes_, X, y, weights)
         return float(scorer(estimator, X, y, sample_weight=weights))

@@ -33,7 +33,7 @@ class _Adapted(Wrapper):
         Any {kind} or pipeline; it gets `X` as given. One without `sample_weight` is fitted
         on a resample.
     ratio : ratio estimator, optional
-        Gives the weights. `None` is `AutoRatio`, which takes raw frames.
+        Gives the weights; `None` is `AutoRatio`. A raw frame is encoded for one that needs it.
     strength : "auto" or float, default="auto"
         The power, from 0 to 1, to which the weights are raised. "auto" cross-validates a few
         and stays at 0 without evidence.
@@ -44,7 +44,7 @@ class _Adapted(Wrapper):
     cv : int or splitter, default=5
         A number means shuffled, stratified folds that keep equal rows together.
     n_jobs : int, optional
-        The number of folds to fit at once.
+        The number of folds to fit at once, on joblib's current backend.
     random_state : int, generator or None, default=None
         Seeds the folds, the default ratio and an unseeded estimator. `None` is a fixed seed.
 

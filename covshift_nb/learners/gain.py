@@ -6,10 +6,12 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['N_TREES', 'MAX_FOREST_ROWS', 'Outputs', 'Gain', 'estimate_gain', 'foresee_residuals']
+__all__ = ['N_TREES', 'MAX_FOREST_ROWS', 'Outputs', 'Gain', 'estimate_gain', 'forest_features', 'cross_fit_forest',
+           'foresee_residuals']
 
 # %% ../../nbs/learners/10_gain.ipynb #6b2352c4
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +20,7 @@ from scipy.stats import rankdata
 from sklearn import config_context
 from sklearn.tree import ExtraTreeRegressor
 
+from ..core.blocks import own_threads
 from ..core.inputs import Floats, Matrix, Seed, make_generator
 
 # %% ../../nbs/learners/10_gain.ipynb #4209fd24
@@ -53,17 +56,17 @@ N_TREES = 20
 MAX_FOREST_ROWS = 4000
 
 
-def _forest_features(tables: list[Matrix]) -> Matrix:
+def forest_features(tables: list[Matrix]) -> Matrix:
     """The tables one above the other, in the form that a tree reads."""
     if sparse.issparse(tables[0]):
         return sparse.csr_matrix(sparse.vstack(tables), dtype=np.float32)
     return rankdata(np.vstack(tables), axis=0).astype(np.float32)
 
 
-def _forest_predictions(X: Matrix, y: Floats, X_new: Matrix, seed: int) -> Floats:
+def _forest_predictions(X: Matrix, y: Floats, X_new: Matrix, leaf: int, seed: int) -> Floats:
     """The mean prediction of a few trees, at a fraction of a forest class's fixed cost."""
     tree = ExtraTreeRegressor(
-        min_samples_leaf=2,
+        min_samples_leaf=leaf,
         max_depth=32,
         max_features=min(X.shape[1], max(16, int(np.sqrt(X.shape[1])))),
         random_state=np.random.RandomState(seed),
@@ -76,6 +79,31 @@ def _forest_predictions(X: Matrix, y: Floats, X_new: Matrix, seed: int) -> Float
         )
     return np.reshape(total, (X_new.shape[0], -1)) / N_TREES
 
+# %% ../../nbs/learners/10_gain.ipynb #7d34f250
+def cross_fit_forest(
+    features: Matrix, fold: Any, y: Floats, leaf: int = 2, random_state: Seed = 0
+) -> Floats:
+    """Each row's expected `y`, by a forest that missed it. The first rows are those with a `y`."""
+
+    def fill(number: int, rows: Any, seed: int) -> None:
+        inside = fold == number
+        predicted[inside] = _forest_predictions(
+            features[rows], y[rows], features[inside], leaf, seed
+        )
+
+    generator, predicted, plans = (
+        make_generator(random_state),
+        np.zeros((len(fold), y.shape[1])),
+        [],
+    )
+    for number in np.unique(fold):
+        rows = generator.permutation(np.flatnonzero(fold[: len(y)] != number))[:MAX_FOREST_ROWS]
+        plans.append((number, rows, int(generator.integers(2**31))))
+    # On few rows the time goes to Python, where threads only get in each other's way.
+    with own_threads() as threads, ThreadPoolExecutor(threads if len(y) > 700 else 1) as pool:
+        list(pool.map(lambda plan: fill(*plan), plans))
+    return predicted
+
 # %% ../../nbs/learners/10_gain.ipynb #4734873f
 def foresee_residuals(
     held_out: Sequence[Matrix],
@@ -87,19 +115,12 @@ def foresee_residuals(
 
     `residuals` and both results list the folds' rows one fold after another.
     """
-    generator, numbers = make_generator(random_state), np.arange(len(held_out))
-    features = _forest_features([*held_out, *targets])
+    numbers, features = np.arange(len(held_out)), forest_features([*held_out, *targets])
     fold = np.repeat(np.tile(numbers, 2), [table.shape[0] for table in (*held_out, *targets)])
     n_held = len(residuals)
     # Trees take a node of tiny variance for a pure one, whatever the label's units.
     scaled = residuals / (residuals.std() or 1)
-    predicted = np.zeros((len(fold), residuals.shape[1]))
-    for number in numbers:
-        rows = generator.permutation(np.flatnonzero(fold[:n_held] != number))[:MAX_FOREST_ROWS]
-        inside, seed = fold == number, int(generator.integers(2**31))
-        predicted[inside] = _forest_predictions(
-            features[rows], scaled[rows], features[inside], seed
-        )
+    predicted = cross_fit_forest(features, fold, scaled, random_state=random_state)
     seen = predicted[:n_held]
     slope = np.clip(np.sum(scaled * seen) / (np.sum(seen**2) or 1), 0, 1)
     return Outputs(*np.split(slope * residuals.std() * predicted, [n_held]))

@@ -54,6 +54,32 @@ def _warn_if_few_judges(weights: Floats) -> None:
             UserWarning,
         )
 
+# %% ../../nbs/learners/09_search.ipynb #5cca0c0d
+def _search(search: ShiftSearchCV, task: Task, weights: Floats, strength: float, folds: Any) -> Any:
+    _warn_if_few_judges(weights[task.counts > 0])
+    if not folds:
+        raise ValueError(f"No fold has weight on both sides, with n_samples={len(weights)}.")
+    return search_grid(
+        search.estimator,
+        search.param_grid,
+        partial(_weighted_split, task, weights, strength),
+        folds,
+        scoring=search.scoring,
+        n_jobs=search.n_jobs,
+        progress=search.progress,
+        error_score=search.error_score,
+        seed=task.seed,
+    )
+
+
+_CONSTRAINTS = SHARED_CONSTRAINTS | {
+    "param_grid": [dict, list],
+    "strength": [Interval(Real, 0, 1, closed="both")],
+    "refit": ["boolean"],
+    "progress": ["boolean", None],
+    "error_score": [Real, StrOptions({"raise"})],
+}
+
 # %% ../../nbs/learners/09_search.ipynb #b1ad5619
 class ShiftSearchCV(Wrapper):
     """A grid search that scores each candidate for the target, by weighting held-out rows.
@@ -76,7 +102,7 @@ class ShiftSearchCV(Wrapper):
     refit : bool, default=True
         Whether to fit the best candidate on all rows, which prediction needs.
     n_jobs : int, optional
-        The number of fits to run at once.
+        The number of fits to run at once, on joblib's current backend.
     progress : bool, optional
         Whether to show a progress bar; by default, on a terminal only.
     error_score : float or "raise", default=nan
@@ -95,13 +121,7 @@ class ShiftSearchCV(Wrapper):
     """
 
     _inner = "best_estimator_"
-    _parameter_constraints: ClassVar[dict[str, Any]] = SHARED_CONSTRAINTS | {
-        "param_grid": [dict, list],
-        "strength": [Interval(Real, 0, 1, closed="both")],
-        "refit": ["boolean"],
-        "progress": ["boolean", None],
-        "error_score": [Real, StrOptions({"raise"})],
-    }
+    _parameter_constraints: ClassVar[dict[str, Any]] = _CONSTRAINTS
 
     def __init__(
         self,
@@ -135,22 +155,9 @@ class ShiftSearchCV(Wrapper):
         task = self._start(X, y, X_target, sample_weight)
         check_weighted_scoring(self.estimator, self.scoring)
         ratio, weights = fit_ratio(task, self.ratio)
-        _warn_if_few_judges(weights[task.counts > 0])
         strength = 0.0 if ratio is None else self.strength
         folds = make_folds(task, self.cv, groups, weights)
-        if not folds:
-            raise ValueError(f"No fold has weight on both sides, with n_samples={len(weights)}.")
-        results = search_grid(
-            self.estimator,
-            self.param_grid,
-            partial(_weighted_split, task, weights, strength),
-            folds,
-            scoring=self.scoring,
-            n_jobs=self.n_jobs,
-            progress=self.progress,
-            error_score=self.error_score,
-            seed=task.seed,
-        )
+        results = _search(self, task, weights, strength, folds)
         best = int(results["rank_test_score"].argmin())
         if hasattr(self, "best_estimator_"):
             delattr(self, "best_estimator_")  # with refit=False, an earlier one must not answer

@@ -16,18 +16,18 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.exceptions import UndefinedMetricWarning
-from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
 
+from ..core.frames import naming_columns
 from ..core.inputs import Floats, Table, make_generator
 from ..core.overlap import OverlapWarning, check_overlap
-from ..core.pipeline import can_walk, fit_weighted, take_rows, takes_target
+from ..core.pipeline import fit_head, fit_weighted, tail_of, take_rows, takes_target
 from ..core.scoring import Scoring, weighted_score
 from ..core.weights import effective_sample_size
 from .gain import Outputs, estimate_gain, foresee_residuals
-from .wrapping import Rows, Task, flatten, make_folds
+from .tuning import count_shared_steps
+from .wrapping import Rows, Task, flatten, make_folds, out_of_reach
 
 # %% ../../nbs/learners/11_strength.ipynb #fe7aab78
 def _true_outputs(task: Task) -> Floats:
@@ -36,16 +36,17 @@ def _true_outputs(task: Task) -> Floats:
     return np.eye(len(task.classes))[task.codes]
 
 
-def _outputs(task: Task, model: Any, X: Table) -> Floats:
+def _outputs(classes: Any, model: Any, X: Table) -> Floats:
     """A model's predictions in the form of `_true_outputs`."""
-    if task.classes is None:
-        predictions = np.asarray(model.predict(X), dtype=float)
-        return predictions.reshape(len(predictions), -1)
-    if hasattr(model, "predict_proba"):
-        return model.predict_proba(X) @ (np.asarray(model.classes_)[:, None] == task.classes)
-    return (np.reshape(model.predict(X), (-1, 1)) == task.classes).astype(float)
+    with naming_columns(X):
+        if classes is None:
+            predictions = np.asarray(model.predict(X), dtype=float)
+            return predictions.reshape(len(predictions), -1)
+        if hasattr(model, "predict_proba"):
+            return model.predict_proba(X) @ (np.asarray(model.classes_)[:, None] == classes)
+        return (np.reshape(model.predict(X), (-1, 1)) == classes).astype(float)
 
-# %% ../../nbs/learners/11_strength.ipynb #46e67ea4
+# %% ../../nbs/learners/11_strength.ipynb #49e37235
 class _Fold(NamedTuple):
     train: Rows
     test: Rows
@@ -53,9 +54,15 @@ class _Fold(NamedTuple):
 
 
 class _Prepared(NamedTuple):
-    fold: _Fold
+    """All that a worker needs of one fold, with the pipeline's transformers applied."""
+
     learner: Any
+    y: Any
+    y_test: Any
+    judges: Floats
+    classes: Any
     X: Table
+    X_target: Table
     X_test: Table
     X_sample: Table  # of the target
 
@@ -66,39 +73,32 @@ class _Answers(NamedTuple):
     score: float
 
 
-def _prepare(task: Task, fold: _Fold, scoring: Scoring) -> _Prepared | ValueError:
-    model, y = task.estimator, take_rows(task.y, fold.train)
-    X, X_test = take_rows(task.X, fold.train), take_rows(task.X, fold.test)
-    X_sample = take_rows(task.X_target, fold.target)
-    # A scorer of the user's own may look into the model or the rows, so it gets them whole.
-    if not can_walk(model) or len(model) < 2 or takes_target(model) or callable(scoring):
-        return _Prepared(fold, model, X, X_test, X_sample)
+def _prepare(task: Task, weights: Floats, fold: _Fold, scoring: Scoring) -> _Prepared | ValueError:
+    model, n_shared = task.estimator, count_shared_steps(task.estimator, [], scoring)
+    X, X_test, y, y_test = (take_rows(of, rows) for of in (task.X, task.y) for rows in fold[:2])
+    target = task.X_target if takes_target(model) else None
+    sample, judges = take_rows(task.X_target, fold.target), (task.counts * weights)[fold.test]
     try:
-        transformers = clone(model[:-1])
-        (X,) = indexable(transformers.fit_transform(X, y))
-        return _Prepared(fold, model[-1], X, *map(transformers.transform, (X_test, X_sample)))
+        tables = fit_head(model, n_shared, X, y, target, X_test, sample)
     except ValueError as error:
         return error
+    return _Prepared(tail_of(model, n_shared), y, y_test, judges, task.classes, *tables)
 
 
-def _answer(
-    task: Task, weights: Floats, strength: float, prepared: Any, scoring: Scoring
-) -> _Answers | ValueError:
-    if isinstance(prepared, ValueError):
-        return prepared
-    fold, learner, X, X_test, X_sample = prepared
-    y, y_test, score = take_rows(task.y, fold.train), take_rows(task.y, fold.test), 0.0
-    applied = flatten(task, weights, strength, fold.train)
-    target = task.X_target if takes_target(learner) else None
+def _answer(fold: Any, applied: Floats | None, scoring: Scoring, seed: int) -> Any:
+    """The `_Answers` of a prepared fold's model under some weights, or the error that it meets."""
+    if isinstance(fold, ValueError):
+        return fold
     try:
-        model = fit_weighted(learner, X, y, applied, task.seed, X_target=target)
+        model = fit_weighted(fold.learner, fold.X, fold.y, applied, seed, X_target=fold.X_target)
+        score = 0.0
         if scoring is not None:
-            judges = (task.counts * weights)[fold.test]
             with warnings.catch_warnings(action="ignore", category=UndefinedMetricWarning):
-                score = weighted_score(model, X_test, y_test, judges, scoring)
-        return _Answers(_outputs(task, model, X_test), _outputs(task, model, X_sample), score)
+                score = weighted_score(model, fold.X_test, fold.y_test, fold.judges, scoring)
+        held_out, target = (_outputs(fold.classes, model, X) for X in (fold.X_test, fold.X_sample))
     except ValueError as error:
         return error
+    return _Answers(held_out, target, score)
 
 
 def _stack(answers: list[Any]) -> tuple[Outputs, Floats]:
@@ -147,10 +147,13 @@ def gather_evidence(
     """The evidence for each of `STRENGTHS` in turn."""
 
     def cross_fit(strength: float) -> list[Any]:
-        return run(delayed(_answer)(task, weights, strength, each, scoring) for each in prepared)
+        return run(
+            delayed(_answer)(each, flatten(task, weights, strength, fold.train), scoring, task.seed)
+            for fold, each in zip(folds, prepared, strict=True)
+        )
 
     run = Parallel(n_jobs=n_jobs)
-    prepared = run(delayed(_prepare)(task, fold, scoring) for fold in folds)
+    prepared = run(delayed(_prepare)(task, weights, fold, scoring) for fold in folds)
     answers = cross_fit(0)
     working = [k for k, answer in enumerate(answers) if isinstance(answer, _Answers)]
     if len(working) >= 2:
@@ -229,9 +232,11 @@ def decide(evidence: Iterator[Evidence], n_effective: float) -> Choice:
         reason = f"the estimated gain from weighting, {estimate}, could be chance"
     return Choice(0.0, f"Left unweighted: {reason}.", seen)
 
-
+# %% ../../nbs/learners/11_strength.ipynb #8664c530
 def _obstacle(task: Task, weights: Floats, n_effective: float) -> str | None:
     """Why there is no point in gathering evidence, if there is none."""
+    if names := out_of_reach(task.encoder, *task.features):
+        return f"most of the target lies outside the training data in {names[:5]}"
     # Warning of a poor overlap is the ratio's job; here only its size matters.
     with warnings.catch_warnings(action="ignore", category=OverlapWarning):
         uncovered = check_overlap(task.features[0], task.features[1])

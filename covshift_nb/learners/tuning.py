@@ -6,27 +6,36 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Split', 'with_params', 'search_grid', 'Tuning', 'tune_on_domains', 'split_by_time']
+__all__ = ['Split', 'with_params', 'count_shared_steps', 'share_steps', 'search_grid', 'Tuning', 'tune_on_domains',
+           'split_by_time']
 
 # %% ../../nbs/learners/08_tuning.ipynb #4cef376f
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from joblib import effective_n_jobs
 from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import FitFailedWarning
-from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm import tqdm
 
 from ..core.inputs import Floats, Table, align_target, warn_caller
-from ..core.pipeline import fit_weighted, take_rows
+from covshift_nb.core.pipeline import (
+    can_walk,
+    fit_head,
+    fit_weighted,
+    tail_of,
+    take_rows,
+    takes_target,
+)
 from ..core.scoring import Scoring, weighted_score
 from .wrapping import seeded
 
@@ -55,24 +64,38 @@ def with_params(estimator: BaseEstimator, params: dict[str, Any], seed: int = 0)
     return seeded(clone(estimator).set_params(**clone(params, safe=False)), seed)
 
 
-def _try(
-    candidate: BaseEstimator, split: Split, scoring: Scoring, error_score: Any, seed: int
-) -> _Trial:
+def _try(candidate: BaseEstimator, split: Split | Exception, scoring: Scoring, seed: int) -> _Trial:
+    if isinstance(split, Exception):
+        return _Trial(np.nan, error=split)
     try:
         started = time.perf_counter()
         model = fit_weighted(
             candidate, split.X, split.y, split.weights, seed, X_target=split.X_target
         )
         fitted = time.perf_counter()
-        if split.test_weights is None:
-            score = check_scoring(model, scoring)(model, split.X_test, split.y_test)
-        else:
-            score = weighted_score(model, split.X_test, split.y_test, split.test_weights, scoring)
+        score = weighted_score(model, split.X_test, split.y_test, split.test_weights, scoring)
     except Exception as error:
-        if error_score == "raise":
-            raise
-        return _Trial(error_score, error=error)
+        return _Trial(np.nan, error=error)
     return _Trial(float(score), fitted - started, time.perf_counter() - fitted)
+
+# %% ../../nbs/learners/08_tuning.ipynb #66409be5
+def count_shared_steps(estimator: Any, varied: Iterable[str], scoring: Scoring) -> int:
+    """How many of a pipeline's first steps stay the same while some parameters vary."""
+    if not can_walk(estimator) or callable(scoring):
+        return 0
+    names = [name for name, _ in estimator.steps]
+    touched = [key.partition("__")[0] for key in varied]
+    return min([len(names) - 1, *(names.index(n) if n in names else 0 for n in touched)])
+
+
+def share_steps(candidates: Sequence[Any], n_steps: int, split: Split) -> Split | Exception:
+    """The split as the candidates' first steps transform it, or the error that they meet."""
+    target = split.X_target if any(map(takes_target, candidates)) else None
+    try:
+        X, target, X_test = fit_head(candidates[0], n_steps, split.X, split.y, target, split.X_test)
+    except Exception as error:
+        return error
+    return split._replace(X=X, X_target=target, X_test=X_test)
 
 # %% ../../nbs/learners/08_tuning.ipynb #b4c8331a
 def _report_failures(trials: list[_Trial]) -> None:
@@ -99,6 +122,12 @@ def _tabulate(candidates: list[dict[str, Any]], trials: list[_Trial]) -> dict[st
             if name in params:
                 column[position] = params[name]
     results |= {f"split{number}_test_score": row for number, row in enumerate(table[..., 0])}
+    if 0 < (scored := ~np.isnan(table[..., 0]).all(axis=1)).sum() < len(table):
+        message = (
+            f"Only {scored.sum()} of {len(table)} splits could be scored, and only they count."
+        )
+        warn_caller(message, UserWarning)
+        table = table[scored]
     for name, values in zip(["test_score", "fit_time", "score_time"], table.T, strict=True):
         results |= {f"mean_{name}": values.mean(axis=1), f"std_{name}": values.std(axis=1)}
     means = results["mean_test_score"]
@@ -109,6 +138,18 @@ def _tabulate(candidates: list[dict[str, Any]], trials: list[_Trial]) -> dict[st
         )
     results["rank_test_score"] = rankdata(np.where(np.isnan(means), np.inf, -means), method="min")
     return results
+
+# %% ../../nbs/learners/08_tuning.ipynb #ef1cbc63
+def _run_trials(
+    candidates: list[Any], n_shared: int, splits: Iterator[Split], n_jobs: Any, *how: Any
+) -> Iterator[_Trial]:
+    """Every candidate's trial on the first split, then on the second, and so on."""
+    tails = [tail_of(candidate, n_shared) for candidate in candidates]
+    while wave := list(islice(splits, max(effective_n_jobs(n_jobs), 1))):
+        if n_shared:
+            wave = Parallel(n_jobs)(delayed(share_steps)(candidates, n_shared, s) for s in wave)
+        jobs = (delayed(_try)(tail, split, *how) for split in wave for tail in tails)
+        yield from Parallel(n_jobs, return_as="generator")(jobs)
 
 
 def search_grid(
@@ -128,19 +169,17 @@ def search_grid(
     candidates = [with_params(estimator, params, seed) for params in settings]
     if not candidates or not parts:
         raise ValueError("Nothing to search: the grid is empty, or there is nothing to score on.")
-    # Splits are made one at a time, and each only once for all the candidates.
-    jobs = (
-        delayed(_try)(candidate, split, scoring, error_score, seed)
-        for split in map(make_split, parts)
-        for candidate in candidates
-    )
-    finished = Parallel(n_jobs=n_jobs, return_as="generator")(jobs)
-    hidden = None if progress is None else not progress
-    trials = list(tqdm(finished, total=len(parts) * len(candidates), unit="fit", disable=hidden))
+    n_shared = count_shared_steps(estimator, set().union(*settings), scoring)
+    finished = _run_trials(candidates, n_shared, map(make_split, parts), n_jobs, scoring, seed)
+    hidden, trials = None if progress is None else not progress, []
+    for trial in tqdm(finished, total=len(parts) * len(candidates), unit="fit", disable=hidden):
+        if trial.error is not None and error_score == "raise":
+            raise trial.error
+        trials.append(trial if trial.error is None else trial._replace(score=float(error_score)))
     _report_failures(trials)
     return _tabulate(settings, trials)
 
-# %% ../../nbs/learners/08_tuning.ipynb #4429a119
+# %% ../../nbs/learners/08_tuning.ipynb #6b82832e
 @dataclass(frozen=True)
 class Tuning:
     """What `tune_on_domains` found. `best_estimator_` has the best settings and is not fitted."""
@@ -159,7 +198,7 @@ def _pair_as_split(pair: Any) -> Split:
     X_target, y_target = indexable(align_target(X, X_target), y_target)
     return Split(X, y, X_target, X_target, y_target)
 
-
+# %% ../../nbs/learners/08_tuning.ipynb #4429a119
 def tune_on_domains(
     estimator: BaseEstimator,
     param_grid: Any,
@@ -237,13 +276,13 @@ def split_by_time(
         raise ValueError("times holds text: convert it with pandas.to_datetime first.")
     if times.isna().any():
         raise ValueError(f"times has gaps in {times.isna().sum()} rows: drop those rows first.")
-    n_older = times.rank(method="min").to_numpy() - 1
-    starts = np.unique(n_older)[1:]  # where a cut can fall without parting equal times
+    moment = pd.factorize(times, sort=True)[0]
+    starts = np.cumsum(np.bincount(moment))[:-1]  # where a cut can fall without parting equal times
     wanted = len(times) * np.linspace(1 - target_share, 1, n_pairs, endpoint=False)
     cuts = np.unique([starts[np.abs(starts - cut).argmin()] for cut in wanted if len(starts)])
     if len(cuts) < n_pairs:
         raise ValueError(f"times has too few distinct recent values for {n_pairs} pair(s).")
-    period = np.searchsorted(cuts, n_older, side="right")
+    period = np.searchsorted(cuts, np.append(0, starts), side="right")[moment]
     pairs = []
     for number in range(1, n_pairs + 1):
         old, new = np.flatnonzero(period < number), np.flatnonzero(period == number)

@@ -6,28 +6,34 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Rows', 'SHARED_CONSTRAINTS', 'Task', 'seeded', 'make_task', 'fit_ratio', 'flatten', 'make_folds', 'Wrapper']
+__all__ = ['Rows', 'SHARED_CONSTRAINTS', 'is_table', 'out_of_reach', 'Task', 'seeded', 'make_task', 'fit_ratio', 'flatten',
+           'make_folds', 'Wrapper']
 
 # %% ../../nbs/learners/07_wrapping.ipynb #6bcc6543
+import re
 from collections.abc import Iterable
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
+from sklearn.compose import ColumnTransformer
 from sklearn.model_selection import check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags, indexable
+from sklearn.utils._indexing import _get_column_indices
 from sklearn.utils._param_validation import HasMethods, Interval
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import _num_samples, check_is_fitted
 
 from ..core.folds import assign_folds
-from ..core.frames import FrameEncoder
+from ..core.frames import FrameEncoder, naming_columns
 from covshift_nb.core.inputs import (
     Floats,
     Matrix,
@@ -39,16 +45,17 @@ from covshift_nb.core.inputs import (
     make_generator,
     match_columns,
     unwrap_target,
+    warn_caller,
     warn_no_target,
 )
-from ..core.pipeline import fit_weighted, take_rows, takes_target
+from ..core.pipeline import fit_weighted, make_pipeline, take_rows, takes_target
 from ..ratios.auto import AutoRatio
 
 # %% ../../nbs/learners/07_wrapping.ipynb #e9a56c3d
 Rows: TypeAlias = NDArray[np.intp]
 
 
-def _is_table(X: Table) -> bool:
+def is_table(X: Table) -> bool:
     if hasattr(X, "shape"):
         return len(X.shape) == 2
     return np.ndim(X[0]) == 1 and not any(np.shape(row) != np.shape(X[0]) for row in X)
@@ -56,14 +63,48 @@ def _is_table(X: Table) -> bool:
 
 def _as_tables(estimator: BaseEstimator, y: Any, samples: list[Table]) -> list[Table]:
     """The samples as tables, by way of a pipeline's transformers if they are not."""
-    if _is_table(samples[0]) or not isinstance(estimator, Pipeline):
+    if is_table(samples[0]) or not isinstance(estimator, Pipeline):
         return samples
     if len(estimator) > 1:
         transformers = fit_weighted(estimator[:-1], samples[0], y, None)
         samples = [transformers.transform(sample) for sample in samples]
     return _as_tables(estimator[-1], y, samples)
 
+# %% ../../nbs/learners/07_wrapping.ipynb #d6c78502
+def out_of_reach(encoder: FrameEncoder, train: Matrix, target: Matrix) -> list[Any]:
+    """The columns in each of which most of the target is beyond the encoded training rows."""
+    if sparse.issparse(train):
+        return []
+    beyond = (target < train.min(axis=0)) | (target > train.max(axis=0))
+    origins, starts = np.unique(encoder.origin_, return_index=True)
+    shares = np.logical_or.reduceat(beyond, starts, axis=1).mean(axis=0)
+    return [encoder.columns_[origin].name for origin in origins[shares > 0.5]]
 
+
+def _unread_columns(estimator: Any, X: pd.DataFrame) -> pd.Index:
+    """The columns that a `ColumnTransformer` at the start of the model drops."""
+    if isinstance(estimator, Pipeline):
+        return _unread_columns(estimator[0], X)
+    if not isinstance(estimator, ColumnTransformer):
+        inner = getattr(estimator, "estimator", None)
+        return X.columns[:0] if inner is None else _unread_columns(inner, X)
+    read: set[int] = set()
+    dropped = set(range(X.shape[1])) if estimator.remainder == "drop" else set()
+    for _, step, columns in estimator.transformers:
+        chosen = _get_column_indices(X, columns(X) if callable(columns) else columns)
+        (dropped if step == "drop" else read).update(chosen)
+    return X.columns[sorted(dropped - read)]
+
+
+def _columns_to_leave_out(estimator: BaseEstimator, X: Table, X_target: Table) -> list[Any]:
+    frames = isinstance(X, pd.DataFrame) and isinstance(X_target, pd.DataFrame)
+    if not frames or not 0 < len(unread := _unread_columns(estimator, X)) < X.shape[1]:
+        return []
+    train, target = X[unread], X_target[unread]
+    encoder = FrameEncoder().set_output(transform="default").fit(train, X_target=target)
+    return out_of_reach(encoder, encoder.transform(train), encoder.transform(target))
+
+# %% ../../nbs/learners/07_wrapping.ipynb #ec3c2d7e
 @dataclass
 class Task:
     """Training rows and a target, as given. `codes` number the `classes` of a classifier."""
@@ -76,19 +117,25 @@ class Task:
     classes: NDArray[Any] | None
     codes: Rows | None
     seed: int
+    left_out: tuple[Any, ...] = ()  # columns that take no part in the comparison
 
     @cached_property
     def tables(self) -> list[Table]:
         """The training rows and, if there is one, the target, for a ratio to compare."""
         samples = [self.X] if self.X_target is None else [self.X, self.X_target]
+        samples = [s.drop(columns=list(self.left_out)) if self.left_out else s for s in samples]
         return _as_tables(self.estimator, self.y, samples)
+
+    @cached_property
+    def encoder(self) -> FrameEncoder:
+        """How the columns of `tables` are read."""
+        target = None if self.X_target is None else self.tables[1]
+        return FrameEncoder().set_output(transform="default").fit(self.tables[0], X_target=target)
 
     @cached_property
     def features(self) -> list[Matrix]:
         """`tables` as numbers."""
-        target = None if self.X_target is None else self.tables[1]
-        encoder = FrameEncoder().fit(self.tables[0], X_target=target)
-        return [encoder.transform(table) for table in self.tables]
+        return [self.encoder.transform(table) for table in self.tables]
 
     @cached_property
     def units(self) -> Rows:
@@ -101,12 +148,21 @@ class Task:
         """`sample_weight`, or ones."""
         return np.ones(_num_samples(self.X)) if self.sample_weight is None else self.sample_weight
 
+    def subset(self, rows: Rows) -> Task:
+        """The task with some of its training rows."""
+        per_row = ("X", "y", "sample_weight", "codes")
+        return replace(self, **{name: take_rows(getattr(self, name), rows) for name in per_row})
+
 # %% ../../nbs/learners/07_wrapping.ipynb #d53188f3
+_COPY = r"(^|__)copy(_[xX])?$"
+
+
 def seeded(estimator: BaseEstimator, seed: int) -> BaseEstimator:
-    """An unfitted copy in which every `random_state` left at `None` is `seed`."""
+    """An unfitted copy in which every `random_state` left at `None` is `seed`, and `copy` is on."""
     params = estimator.get_params()
     unset = [key for key in params if key.endswith("random_state") and params[key] is None]
-    return clone(estimator).set_params(**dict.fromkeys(unset, seed))
+    in_place = [key for key in params if params[key] is False and re.search(_COPY, key)]
+    return clone(estimator).set_params(**dict.fromkeys(unset, seed) | dict.fromkeys(in_place, True))
 
 
 def make_task(
@@ -134,9 +190,23 @@ def make_task(
         classes, codes = encode_labels(y, n_rows, sample_weight)
         y = y if np.ndim(y) == 1 else classes[codes]  # a column has been warned of once
     seed = int(make_generator(random_state).integers(2**31))
-    return Task(seeded(estimator, seed), X, y, X_target, sample_weight, classes, codes, seed)
+    left_out = tuple(_columns_to_leave_out(estimator, X, X_target))
+    estimator = seeded(estimator, seed)
+    return Task(estimator, X, y, X_target, sample_weight, classes, codes, seed, left_out)
 
 # %% ../../nbs/learners/07_wrapping.ipynb #58400047
+def _needs_encoder(task: Task, ratio: Any) -> bool:
+    if isinstance(ratio, Pipeline) or get_tags(ratio).input_tags.allow_nan:
+        return False
+    # Fractions without gaps are neither labels nor identifiers, which is quickly seen.
+    if all(type(t) is np.ndarray and t.dtype.kind == "f" and t.ndim == 2 for t in task.tables):
+        finite = np.isfinite([table.sum() for table in task.tables]).all()
+        if finite and (task.tables[0][:20] % 1 > 0).any(axis=0).all():
+            return False
+    columns = task.encoder.columns_
+    return any(c.kind != "number" or c.has_gaps or c.gap_words or c.single for c in columns)
+
+
 def fit_ratio(task: Task, ratio: Any) -> tuple[Any, Floats]:
     """A fitted copy of the ratio (`None` is `AutoRatio`), and its weights for the training rows."""
     if task.X_target is None:
@@ -147,6 +217,15 @@ def fit_ratio(task: Task, ratio: Any) -> tuple[Any, Floats]:
             f"ratio must estimate weights from X_target, which {ratio!r} does not. To use a "
             "classifier for that, pass ClassifierRatio(classifier)."
         )
+    if task.left_out:
+        warn_caller(
+            f"Most of the target lies outside the training data in {list(task.left_out)}, which "
+            "the model does not read. The tables are compared without that, which is right only "
+            "if the label does not depend on it. Drop it from both tables to agree.",
+            UserWarning,
+        )
+    if _needs_encoder(task, ratio):
+        ratio = make_pipeline(FrameEncoder(), ratio)
     X, X_target = task.tables
     ratio = fit_weighted(ratio, X, None, task.sample_weight, X_target=X_target)
     last = ratio[-1] if isinstance(ratio, Pipeline) else ratio
@@ -200,7 +279,9 @@ def _delegate(method: str) -> Any:
         return hasattr(getattr(self, self._inner, self.estimator), method)
 
     def call(self: Wrapper, X: Table) -> Any:
-        return getattr(self._fitted(), method)(self._line_up(X))
+        model, X = self._fitted(), self._line_up(X)
+        with naming_columns(X):
+            return getattr(model, method)(X)
 
     call.__name__, call.__doc__ = method, f"Call `{method}` of the fitted estimator inside."
     return available_if(inner_has)(call)
