@@ -161,6 +161,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                             'covshift_nb/assess/diagnosis.py'),
                                               'covshift_nb.assess.diagnosis._coverage_notes': ( 'assess/diagnosis.html#_coverage_notes',
                                                                                                 'covshift_nb/assess/diagnosis.py'),
+                                              'covshift_nb.assess.diagnosis._has_copies': ( 'assess/diagnosis.html#_has_copies',
+                                                                                            'covshift_nb/assess/diagnosis.py'),
                                               'covshift_nb.assess.diagnosis._listed': ( 'assess/diagnosis.html#_listed',
                                                                                         'covshift_nb/assess/diagnosis.py'),
                                               'covshift_nb.assess.diagnosis._new_categories': ( 'assess/diagnosis.html#_new_categories',

@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, KFold
@@ -65,7 +66,7 @@ def test_a_column_that_the_model_cannot_take_is_named(call, column, fault):
 
 def test_a_fault_that_only_the_target_has_is_named():
     model = CALLS["adapted"](MODEL, X, Y, X_TARGET)
-    with pytest.raises(ValueError, match="has not seen in column 'city'"):
+    with pytest.raises(ValueError, match="did not see in column 'city'"):
         model.predict(X_TARGET.assign(city="Pune"))
     with pytest.raises(ValueError, match="gaps in columns 'size'"):
         model.predict(X_TARGET.assign(size=np.nan))
@@ -152,3 +153,26 @@ def test_a_learner_that_works_in_place_spoils_no_other_fit():
     assert_array_equal(rows[:, 0], X["size"] + 5)
     expected = search.fit(rows, Y, target).cv_results_["mean_test_score"]
     assert_allclose(in_place.cv_results_["mean_test_score"], expected)
+
+
+def test_a_class_of_one_row_is_named_as_the_obstacle_to_an_estimate():
+    rows, labels = X[["size"]], np.where(X["order"] == 3, "fraud", "fine")
+    with pytest.raises(ValueError, match="only the class fine"):
+        CALLS["estimate"](LogisticRegression(), rows, labels, rows)
+
+
+@pytest.mark.filterwarnings("ignore::covshift_nb.OverlapWarning")
+def test_copies_of_rows_are_pointed_out():
+    rows, target = X[["size", "age"]][:60], X_TARGET[["size", "age"]][:60]
+    copied, plain = (
+        cs.diagnose(table, X_target=target + 0.2, ratio=RATIO).notes
+        for table in (pd.concat([rows] * 4), X[["size", "age"]])
+    )
+    assert "copies" in str(copied) and "copies" not in str(plain)
+
+
+def test_documents_in_a_nested_pipeline_get_sets():
+    texts = (X["city"] + np.where(Y > 1, " large", " small")).tolist()
+    model = make_pipeline(make_pipeline(CountVectorizer(), LogisticRegression()))
+    sets = cs.ConformalClassifier(model, ratio=RATIO).fit(texts, Y > 1, texts).predict_set(texts)
+    assert sets[np.arange(len(Y)), 1 * (Y > 1)].mean() > 0.85

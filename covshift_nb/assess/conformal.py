@@ -23,8 +23,9 @@ from sklearn.utils.validation import _num_samples
 from .coverage import coverage_cut, find_uncovered
 from .diagnosis import counted_tables, fit_raw_ratio, warn_uncovered
 from .estimate import as_numbers, class_scores, split_rows
+from ..core.frames import naming_columns
 from ..core.inputs import Floats, Seed, Table
-from ..core.pipeline import fit_weighted, predict_weights, take_rows
+from ..core.pipeline import fit_weighted, predict_weights, take_rows, transform_rows
 from ..learners.wrapping import Rows, Task, Wrapper, is_table
 
 # %% ../../nbs/assess/10_conformal.ipynb #48ce8438
@@ -81,7 +82,10 @@ class _Weighing(Wrapper):
     def _as_table(self, X: Table) -> Table:
         if self._left_out:
             return X.drop(columns=list(self._left_out))
-        return self.estimator_[:-1].transform(X) if self._reads_documents else X
+        model = self.estimator_
+        while self._reads_documents and not is_table(X):
+            X, model = transform_rows(model, X, len(model) - 1), model[-1]
+        return X
 
     def _weigh(self, X: Table) -> Floats:
         if self.ratio_ is None:
@@ -151,7 +155,8 @@ class _Conformal(_Weighing):
             self._fit_ratio(task, part)
         elif self.prefit:
             calibrate = np.union1d(fit, calibrate)
-        self.scores_ = self._calibration_scores(task, calibrate)
+        with naming_columns(task.X):
+            self.scores_ = self._calibration_scores(task, calibrate)
         # Scaled so that a query counts as much as an average row.
         counts = task.counts[calibrate] / task.counts.mean()
         self.weights_ = counts * self._weigh(take_rows(task.X, calibrate))
@@ -219,5 +224,6 @@ class ConformalClassifier(ClassifierMixin, _Conformal):
 
         A set is empty when even the likeliest class is too doubtful to be needed.
         """
-        scores = class_scores(self._fitted(), self._line_up(X), self.classes_)
+        with naming_columns(X):
+            scores = class_scores(self._fitted(), self._line_up(X), self.classes_)
         return 1 - scores <= self._thresholds(X)[:, None]

@@ -75,7 +75,9 @@ def _neighbour_distances(features: Floats, m: int, generator: np.random.Generato
     chosen = generator.permutation(np.unique(groups[:m], return_index=True)[1])[:1500]
     if len(chosen) < 30:
         return np.zeros(len(features))
-    finder = NearestNeighbors(n_neighbors=11).fit(features[chosen])
+    # Beyond a few columns, a tree visits most of the rows anyway, and more slowly.
+    algorithm = "kd_tree" if features.shape[1] <= 4 else "brute"
+    finder = NearestNeighbors(n_neighbors=11, algorithm=algorithm).fit(features[chosen])
     distances = finder.kneighbors(features)[0]
     # A training row is no neighbour of itself.
     own = np.isin(groups, groups[chosen]) & (np.arange(len(groups)) < m)

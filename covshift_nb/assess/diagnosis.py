@@ -169,8 +169,24 @@ def _cell_notes(found: Diagnosis) -> list[str]:
     return notes
 
 # %% ../../nbs/assess/06_diagnosis.ipynb #22f68eeb
+def _has_copies(tables: TablePair) -> bool:
+    """Whether rows repeat within a table far more often than between the two."""
+    if tables.matrix is not None:
+        return False
+    rows = pd.DataFrame({position: column.cells for position, column in tables.counted.items()})
+    sides = np.split(pd.util.hash_pandas_object(rows, index=False).to_numpy(), [tables.m])
+    small, large = sorted(map(pd.unique, sides), key=len)
+    repeats = 1 - (len(small) + len(large)) / (tables.m + tables.n)
+    return bool(repeats > 0.25 and np.isin(small, large).mean() < 0.05)
+
+
 def _notes(found: Diagnosis) -> list[str]:
     notes = _shift_notes(found) + _coverage_notes(found) + _cell_notes(found)
+    if found.verdict != "no shift" and _has_copies(found._tables):
+        notes.append(
+            "Many rows are copies of others, which the tests count as further evidence. "
+            "Drop the copies and ask again."
+        )
     if found._tables.m < found.n_train:
         notes.append(
             f"The tests and the columns' figures rest on {found._tables.m:,} training rows, "

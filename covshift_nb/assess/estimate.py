@@ -125,6 +125,11 @@ def _fold_outputs(task: Task, train: Rows, held: Rows, prefit: Any, classes: Any
     """The outputs for some pooled rows, of the fitted model or of a copy fitted on `train`."""
     model, m = prefit, len(task.counts)
     if model is None:
+        if task.codes is not None and np.ptp(task.codes[train]) == 0:
+            raise ValueError(
+                f"Without one of the folds, only the class {classes[task.codes[train[0]]]} is "
+                "left to learn from. The other classes need more rows, or cv more even folds."
+            )
         X, y = take_rows(task.X, train), take_rows(task.y, train)
         counts = take_rows(task.sample_weight, train)
         model = fit_weighted(task.estimator, X, y, counts, task.seed, X_target=task.X_target)

@@ -146,7 +146,7 @@ def _draw_histogram(column: ColumnCounts, series: list[tuple[str, str, Floats]],
     values = np.clip(column.values, edges[0], edges[-1])
     for label, colour, shares in series:
         filled = colour != WEIGHTED
-        label += f" ({shares[-1]:.2g}% missing)" if 0 < shares[-1] < 99.5 else ""
+        label += f" ({shares[-1]:.2g}% missing)" if 0.05 <= shares[-1] < 99.5 else ""
         label += " (missing)" if shares[-1] >= 99.5 else ""
         heights = np.histogram(values, edges, weights=shares[:-1])[0]
         ax.stairs(
@@ -156,6 +156,9 @@ def _draw_histogram(column: ColumnCounts, series: list[tuple[str, str, Floats]],
         ticks = np.linspace(edges[0], edges[-1], 7)[1::2]
         ticks = ticks.round() if np.ptp(edges) > 7 else ticks
         ax.set_xticks(ticks, [column.label(tick) for tick in ticks], fontsize="small")
+    else:
+        ax.locator_params("x", nbins=5)
+    ax.margins(y=0.3)  # room for the legend
     ax.set_ylabel("share of rows (%)")
 
 # %% ../../nbs/assess/05_plots.ipynb #35f7f066

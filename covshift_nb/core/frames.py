@@ -377,11 +377,14 @@ def fit_encoder(owner: BaseEstimator, X: Table, X_target: Table, **options: Any)
     return encoder
 
 # %% ../../nbs/core/11_frames.ipynb #0ae741b1
+_UNSEEN = "a category that its fit did not see"
 _COMPLAINTS = {
     "text or dates": r"could not convert|could not be promoted|Cannot cast|Cannot use|not 'Timest",
     "gaps": r"Input (X )?contains NaN|not 'NAType'",
-    "a category that the fit has not seen": r"Found unknown categories",
+    _UNSEEN: r"Found unknown categories",
 }
+_REMEDY = "Start its pipeline with an encoder, such as covshift_nb.FrameEncoder(), or drop that."
+_UNSEEN_REMEDY = "Set its encoder's handle_unknown: a rare category is also new to some folds."
 
 
 def _columns_at_fault(frame: pd.DataFrame, complaint: str, message: str) -> list[Any]:
@@ -407,7 +410,7 @@ def naming_columns(*tables: Table) -> Iterator[None]:
             if dense and (names := _columns_at_fault(_as_frame(table, "X"), found[0], message)):
                 raise ValueError(
                     f"The model cannot take {found[0]} in column{'s' * (len(names) > 1)} "
-                    f"{', '.join(map(repr, names[:10]))} ({message}). Put a step that handles this "
-                    "first in its pipeline, such as covshift_nb.FrameEncoder(), or drop the column."
+                    f"{', '.join(map(repr, names[:10]))} ({message}). "
+                    f"{_UNSEEN_REMEDY if found[0] == _UNSEEN else _REMEDY}"
                 ) from cause
         raise

@@ -122,7 +122,7 @@ def _tabulate(candidates: list[dict[str, Any]], trials: list[_Trial]) -> dict[st
             if name in params:
                 column[position] = params[name]
     results |= {f"split{number}_test_score": row for number, row in enumerate(table[..., 0])}
-    if 0 < (scored := ~np.isnan(table[..., 0]).all(axis=1)).sum() < len(table):
+    if len(table) / 2 <= (scored := ~np.isnan(table[..., 0]).all(axis=1)).sum() < len(table):
         message = (
             f"Only {scored.sum()} of {len(table)} splits could be scored, and only they count."
         )

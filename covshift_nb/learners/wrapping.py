@@ -78,7 +78,8 @@ def out_of_reach(encoder: FrameEncoder, train: Matrix, target: Matrix) -> list[A
     beyond = (target < train.min(axis=0)) | (target > train.max(axis=0))
     origins, starts = np.unique(encoder.origin_, return_index=True)
     shares = np.logical_or.reduceat(beyond, starts, axis=1).mean(axis=0)
-    return [encoder.columns_[origin].name for origin in origins[shares > 0.5]]
+    # Much of any target lies beyond a handful of rows by chance.
+    return [encoder.columns_[origin].name for origin in origins[shares > 0.5 + 3 / len(train)]]
 
 
 def _unread_columns(estimator: Any, X: pd.DataFrame) -> pd.Index:

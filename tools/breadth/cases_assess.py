@@ -174,7 +174,7 @@ def _discriminate(data):
     described(
         ("frame", 300, 8),
         ("frame", 2000, 8),
-        ("frame", 100_000, 8),
+        ("frame", 50_000, 8),
         ("float32", 500, 200),
         ("sparse", 5000, 20_000),
     ),
@@ -249,7 +249,7 @@ def plot_weights(n_rows):
     described(
         ("float64", 400, 6, True),
         ("float32", 4000, 12, True),
-        ("frame", 50_000, 8, False),
+        ("frame", 30_000, 8, False),
         ("sparse", 3000, 20_000, True),
     ),
 )
@@ -342,7 +342,7 @@ def _conformal_answers(form, n_rows, n_columns, classes):
 
 
 for job, build, shapes in [
-    ("Regressor.fit", _conformal_fit, [("frame", 400, 8, False), ("float64", 50_000, 20, False)]),
+    ("Regressor.fit", _conformal_fit, [("frame", 400, 8, False), ("float64", 30_000, 20, False)]),
     ("Classifier.fit", _conformal_fit, [("sparse", 3000, 20_000, True)]),
     ("Regressor.predict_interval", _conformal_answers, [("float32", 300_000, 10, False)]),
     ("Classifier.predict_set", _conformal_answers, [("frame", 400, 8, True)]),
@@ -433,9 +433,9 @@ def _adapt_if_it_helps(form, n_rows, n_columns, classes):
 
 
 def _adapt_always(form, n_rows, n_columns, classes):
-    """Always weighted, by a linear discriminator: the job of skada's reweighting pipelines."""
+    """Always weighted, by an untuned linear discriminator, as in skada's reweighting pipelines."""
     data, model = problem(form, n_rows, n_columns, classes), linear(form, classes)
-    ours = _adapter(model)(model, ratio=cs.LogisticRatio(), strength=1)
+    ours = _adapter(model)(model, ratio=cs.LogisticRatio(C=1.0), strength=1)
     names = ["DiscriminatorReweight", "GaussianReweight"] + ["DensityReweight"] * (n_rows < 1000)
     return Contest(
         lambda: ours.fit(data.X, data.y, X_target=data.X_target).predict(data.X_target),
@@ -514,9 +514,15 @@ def tune(form, n_rows, n_columns):
     rows = np.split(np.arange(len(X)), np.cumsum([len(table) for table in tables])[:-1])
     folds = list(zip(rows[::2], rows[1::2], strict=True))
     theirs, y = GridSearchCV(model, _grid(model), cv=folds, refit=False), np.concatenate(labels)
+
+    def cached():
+        with tempfile.TemporaryDirectory() as folder:
+            return clone(theirs).set_params(estimator__memory=folder).fit(X, y)
+
+    others = {"scikit-learn GridSearchCV on given splits": lambda: theirs.fit(X, y)}
     return Contest(
         lambda: cs.tune_on_domains(model, _grid(model), pairs),
-        {"scikit-learn GridSearchCV on given splits": lambda: theirs.fit(X, y)},
+        others | ({"the same with a cached pipeline": cached} if form == "frame" else {}),
         error=lambda found: 1 - found.best_score_,
         measure="1 − best score",
         tie=1e-3,
