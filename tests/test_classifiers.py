@@ -1,5 +1,6 @@
 """The integrated and two-stage classifiers, against independent solvers and awkward input."""
 
+import tracemalloc
 import warnings
 
 import numpy as np
@@ -103,14 +104,7 @@ def test_the_logistic_ratio_reaches_the_optimum_on_rough_tables(seed):
     C, is_train = 10.0 ** generator.uniform(-3, 4), np.arange(n_rows) < n_rows // 3
     with warnings.catch_warnings(action="ignore", category=cs.OverlapWarning):
         ratio = cs.LogisticRatio(C, standardize=False).fit(rows[is_train], X_target=rows[~is_train])
-    # The exact Newton decrement measures how far the fit is above the minimum.
-    rows, ridge = np.column_stack([rows, np.ones(n_rows)]), np.append([1 / C] * (n_columns + 1), 0)
-    parameters = np.append(ratio.coef_, ratio.intercept_)
-    scores = rows @ parameters
-    gradient = (expit(scores) - is_train) @ rows + ridge * parameters
-    hessian = (rows.T * expit(scores) * expit(-scores)) @ rows + np.diag(ridge)
-    value = np.logaddexp(0, np.where(is_train, -scores, scores)).sum() + ridge @ parameters**2 / 2
-    assert gradient @ np.linalg.solve(hessian, gradient) / 2 < 1e-6 * value
+    assert distance_to_minimum(ratio, rows, is_train) < 1e-6
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -216,3 +210,64 @@ def test_bad_parameters_are_named(learner, bad):
     X, y, X_target = problem()
     with pytest.raises(ValueError, match=next(iter(bad))):
         learner.set_params(**bad).fit(X, y, X_target=X_target)
+
+
+def distance_to_minimum(ratio, rows, is_train):
+    """The exact Newton decrement of a logistic ratio's objective, relative to its value."""
+    rows = np.column_stack([rows, np.ones(len(rows))])
+    ridge = np.append(np.full(rows.shape[1] - 1, 1 / ratio.C), 0)
+    parameters = np.append(ratio.coef_, ratio.intercept_)
+    scores = rows @ parameters
+    gradient = (expit(scores) - is_train) @ rows + ridge * parameters
+    hessian = (rows.T * expit(scores) * expit(-scores)) @ rows + np.diag(ridge)
+    value = np.logaddexp(0, np.where(is_train, -scores, scores)).sum() + ridge @ parameters**2 / 2
+    return gradient @ np.linalg.solve(hessian, gradient) / 2 / value
+
+
+@pytest.mark.parametrize("n_summed", [1, 30])
+@pytest.mark.parametrize("gap", [1e-4, 0.05])
+def test_a_shift_hidden_among_unrelated_columns_is_found(n_summed, gap):
+    generator, is_train = np.random.default_rng(0), np.arange(12_000) < 6000
+    rows = generator.normal(size=(12_000, 150))
+    rows[:, 0] = rows[:, 1 : 1 + n_summed].sum(axis=1) + gap * (rows[:, 0] + is_train)
+    ratio = cs.LogisticRatio(1e8, standardize=False).fit(rows[is_train], X_target=rows[~is_train])
+    assert distance_to_minimum(ratio, rows, is_train) < 1e-7
+
+
+@pytest.mark.parametrize("tol", [1e-7, 1e-12])
+@pytest.mark.parametrize("order", "CF")
+def test_large_single_precision_tables_reach_the_tolerance(order, tol):
+    generator, is_train = np.random.default_rng(0), np.arange(40_000) < 20_000
+    rows = 50 + generator.normal(size=(40_000, 30)).cumsum(axis=1) + 0.5 * is_train[:, None]
+    rows = np.asarray(rows, dtype=np.float32, order=order)
+    ratio = cs.LogisticRatio(1.0, standardize=False, tol=tol)
+    ratio.fit(rows[:20_000], X_target=rows[20_000:])
+    assert distance_to_minimum(ratio, rows, is_train) < tol
+    assert_allclose(ratio.predict_weights(rows)[:20_000], ratio.weights_, rtol=1e-4)
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.float32, pd.DataFrame])
+def test_a_large_table_is_not_copied(form):
+    X, y, X_target = problem(40_000, 100)
+    X, X_target, model = form(X), form(X_target), cs.IntegratedClassifier(standardize=False)
+    tracemalloc.start()
+    model.fit(X, y, X_target=X_target).predict(X_target)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.75 * 2 * np.asarray(X).nbytes
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_non_finite_rows_get_no_prediction(kernel, form, bad):
+    X, y, X_target = problem(50)
+    X[:, 0] = X_target[:, 0] = 0  # so that its coefficient is zero
+    model = cs.IntegratedClassifier(kernel=kernel).fit(form(X), y, X_target=form(X_target))
+    ratio = cs.LogisticRatio(1.0, kernel=kernel).fit(form(X), X_target=form(X_target))
+    for column in (0, 1):
+        broken = X.copy()
+        broken[7, column] = bad
+        for predict in (model.predict, model.predict_proba, ratio.predict_weights):
+            with pytest.raises(ValueError, match="X contains"):
+                predict(form(broken))

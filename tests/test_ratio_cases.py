@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import covshift_nb as cs
+from covshift_nb.core import design
 
 RATIOS = {
     "logistic": cs.LogisticRatio(),
@@ -230,3 +231,17 @@ def test_skewed_columns_do_not_make_weights_worse_than_none(ratio, seed):
     train, target, truth = cs.datasets.make_shift("skewed", 2000, random_state=seed)
     weights = ratio.fit(train, X_target=target).weights_
     assert np.mean((weights - truth) ** 2) < np.mean((1 - truth) ** 2)
+
+
+@pytest.mark.parametrize("seed", [502, 503])
+def test_one_outlier_does_not_take_a_small_samples_weight(seed):
+    train, target, _ = cs.datasets.make_shift("skewed", 300, random_state=seed)
+    assert cs.LogisticRatio().fit(train, X_target=target).weights_.max() < 30
+
+
+@pytest.mark.parametrize("method", [cs.KMM, cs.KLIEP, cs.ULSIF])
+def test_recomputed_features_give_the_weights_of_stored_ones(method, monkeypatch):
+    train, target = shifted(5000, 5000)
+    stored = method().fit(train, X_target=target).weights_
+    monkeypatch.setattr(design, "STORED_FEATURES", 0)
+    assert_allclose(method().fit(train, X_target=target).weights_, stored, atol=1e-4)

@@ -6,8 +6,9 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Transform', 'BLOCK_ENTRIES', 'BLOCK_ROWS', 'Result', 'PerRow', 'THREADED_ENTRIES', 'Features', 'Block', 'split_rows',
-           'own_threads', 'RowBlocks', 'name_non_finite', 'Moments', 'column_moments']
+__all__ = ['Transform', 'BLOCK_ENTRIES', 'BLOCK_ROWS', 'Result', 'THREADED_ENTRIES', 'PerRow', 'Features', 'MixedFeatures',
+           'Block', 'Reader', 'split_rows', 'own_threads', 'Lanes', 'name_non_finite', 'RowBlocks', 'Moments',
+           'column_moments']
 
 # %% ../../nbs/core/03_blocks.ipynb #eecb579d
 import math
@@ -15,7 +16,9 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache, cached_property
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -26,82 +29,139 @@ from threadpoolctl import ThreadpoolController
 from .inputs import Floats, Matrix
 
 # %% ../../nbs/core/03_blocks.ipynb #b46fb623
-def _multiply(matrix: Matrix, vectors: Floats, out: Floats) -> Floats:
-    """Write `matrix @ vector` into `out` for each of the vectors."""
+def _multiply(matrix: Matrix, vectors: Floats, out: Floats) -> None:
+    """Write `matrix @ vector` into `out` for each of the vectors, in the matrix's precision."""
+    vectors = vectors.astype(matrix.dtype, copy=False)
     if len(vectors) > 3:
-        out[:] = (matrix @ vectors.T).T
-        return out
+        out[:] = vectors @ matrix.T
+        return
+    # `dot` lets other threads run even when the result is short, but copies a slice of a frame.
+    strided = isinstance(matrix, np.ndarray) and not matrix.flags.forc
     # Matrix-matrix routines first repack the matrix, which costs more than a few direct passes.
     for index, vector in enumerate(vectors):
-        # Unlike `@`, `dot` lets other threads run even when the result is short.
-        out[index] = matrix.dot(vector)
-    return out
+        out[index] = matrix @ vector if strided else matrix.dot(vector)
 
 
 class Features:
     """A matrix of rows, with the products of a linear model that has an intercept."""
 
     def __init__(self, matrix: Matrix) -> None:
-        self.matrix = matrix
-        self.transposed = matrix.T  # kept, since transposing a sparse matrix builds an object
+        self._matrix, self.shape = matrix, matrix.shape
+        self._transposed = matrix.T  # kept, since transposing a sparse matrix builds an object
+
+    @property
+    def matrix(self) -> Matrix:
+        """The rows themselves."""
+        return self._matrix
 
     def score(self, parameters: Floats) -> Floats:
         """Each row's scores, of shape (scores, rows)."""
-        scores = np.empty((len(parameters), self.matrix.shape[0]))
-        _multiply(self.matrix, parameters[:, :-1], scores)
+        scores = np.empty((len(parameters), self.shape[0]))
+        _multiply(self._matrix, parameters[:, :-1], scores)
         scores += parameters[:, -1:]
         return scores
 
     def accumulate(self, slopes: Floats) -> Floats:
         """The sum over rows of slope times (row, 1), of shape (scores, columns + 1)."""
-        total = np.empty((len(slopes), self.matrix.shape[1] + 1))
-        _multiply(self.transposed, slopes, total[:, :-1])
+        total = np.empty((len(slopes), self.shape[1] + 1))
+        _multiply(self._transposed, slopes, total[:, :-1])
         total[:, -1] = slopes.sum(axis=1)
         return total
 
     def gram(self, weights: Floats, precision: type = np.float64) -> Floats:
         """The sum over rows of weight times the outer product of (row, 1) with itself."""
+        rows = self.matrix
         if np.count_nonzero(weights) < 0.6 * len(weights):  # as where a loss is straight
             used = np.flatnonzero(weights)
-            return Features(self.matrix[used]).gram(weights[used], precision)
-        total = np.empty((self.matrix.shape[1] + 1,) * 2)
-        if sparse.issparse(self.matrix):
-            total[:-1, :-1] = (self.transposed @ self.matrix.multiply(weights[:, None])).toarray()
+            rows, weights = rows[used], weights[used]
+        total = np.empty((rows.shape[1] + 1,) * 2)
+        if sparse.issparse(rows):
+            total[:-1, :-1], sums = (
+                (rows.T @ rows.multiply(weights[:, None])).toarray(),
+                weights @ rows,
+            )
         else:
-            rooted = np.multiply(self.matrix, np.sqrt(np.abs(weights))[:, None], dtype=precision)
             # NumPy computes only half of a product of the form A'A, so signs are kept apart.
-            positive = weights.min(initial=0) >= 0
-            signed = rooted if positive else rooted * np.sign(weights).astype(precision)[:, None]
-            total[:-1, :-1] = rooted.T.dot(signed)
-        total[-1] = total[:, -1] = self.accumulate(weights[None])[0]
+            roots: Floats = np.sqrt(np.abs(weights)).astype(precision, copy=False)
+            signed = rooted = rows.astype(precision)
+            rooted *= roots[:, None]
+            if weights.min(initial=0) < 0:
+                signed = rooted * np.sign(weights).astype(precision)[:, None]
+            total[:-1, :-1], sums = rooted.T.dot(signed), roots.dot(signed)
+        total[-1, :-1], total[:-1, -1], total[-1, -1] = sums, sums, weights.sum()
         return total
 
+# %% ../../nbs/core/03_blocks.ipynb #ae3267d8
+class MixedFeatures(Features):
+    """The rows `parts @ mixing`, multiplied out only if their matrix is asked for."""
+
+    def __init__(self, parts: Floats, mixing: Floats) -> None:
+        self._parts, self.shape = Features(parts), (len(parts), mixing.shape[1])
+        self._mixing: Floats | None = mixing
+
+    @property
+    def matrix(self) -> Floats:
+        """The product, which from now on takes the place of its factors."""
+        if self._mixing is not None:
+            # Laid out column by column, which suits products with several scores.
+            self._parts, self._mixing = Features((self._mixing.T @ self._parts.matrix.T).T), None
+        return self._parts.matrix
+
+    def score(self, parameters: Floats) -> Floats:
+        """Each row's scores, of shape (scores, rows)."""
+        if self._mixing is not None:
+            parameters = np.hstack([parameters[:, :-1] @ self._mixing.T, parameters[:, -1:]])
+        return self._parts.score(parameters)
+
+    def accumulate(self, slopes: Floats) -> Floats:
+        """The sum over rows of slope times (row, 1), of shape (scores, columns + 1)."""
+        total = self._parts.accumulate(slopes)
+        if self._mixing is None:
+            return total
+        return np.hstack([total[:, :-1] @ self._mixing, total[:, -1:]])
+
 # %% ../../nbs/core/03_blocks.ipynb #5b97f663
-Transform: TypeAlias = Callable[[Matrix], Matrix]
+Transform: TypeAlias = Callable[[Matrix], Any]  # it returns a matrix, or `Features`
 BLOCK_ENTRIES = 2**19
 BLOCK_ROWS = 2**15
 
 
+def _suits_blas(rows: Floats) -> bool:
+    """Whether BLAS can read the rows where they are, and as fast as it would read a copy."""
+    step, column_step = rows.strides
+    return rows.flags.forc or (step == rows.itemsize and column_step >= step * len(rows))
+
+
+@dataclass(eq=False)
 class Block:
-    """A run of rows from one sample."""
+    """A run of rows from one sample, and the function that gives their features."""
 
-    def __init__(self, sample: int, span: slice, rows: Matrix, transform: Transform | None) -> None:
-        self.sample, self.span, self._rows, self._transform = sample, span, rows, transform
+    sample: int
+    span: slice
+    features: Callable[[], Features]
 
-    @cached_property
-    def _stored(self) -> Features:
-        rows = self._rows
-        if self.span != slice(0, rows.shape[0]):
-            rows = rows[self.span]
-        if not sparse.issparse(rows) and not rows.flags.forc:
-            return Features(rows.astype(np.float64))  # BLAS would copy it on every pass
-        return Features(rows.astype(np.float64, copy=False))
 
-    def features(self) -> Features:
-        """The block's rows, transformed if need be."""
-        if self._transform is None:
-            return self._stored
-        return Features(self._transform(self._rows[self.span]))
+@dataclass(frozen=True)
+class Reader:
+    """How a run of rows becomes features."""
+
+    transform: Transform | None = None
+    store: bool = False
+    precision: type = np.float64
+
+    def __call__(self, rows: Matrix, span: slice) -> Features:
+        if span != slice(0, rows.shape[0]):
+            rows = rows[span]
+        if self.transform is not None:
+            made = self.transform(rows)
+            return made if isinstance(made, Features) else Features(made)
+        scattered = not sparse.issparse(rows) and not _suits_blas(rows)
+        return Features(rows.astype(self.precision, copy=scattered))
+
+    def block(self, sample: int, rows: Matrix, span: slice) -> Block:
+        """The block of these rows, which are not read until they are needed."""
+        read = partial(self, rows, span)
+        return Block(sample, span, cache(read) if self.store or self.transform is None else read)
 
 
 def split_rows(n_rows: int, entries: int, least_entries: int = 0) -> list[slice]:
@@ -141,55 +201,91 @@ def own_threads() -> Iterator[int]:
             if _BlasLimit.users == 0:
                 _BlasLimit.limiter.restore_original_limits()
 
-# %% ../../nbs/core/03_blocks.ipynb #c70bc37a
+# %% ../../nbs/core/03_blocks.ipynb #a6e4d4f0
 Result = TypeVar("Result")
-# For each sample, None or an array whose last axis runs over its rows.
-PerRow: TypeAlias = Sequence[Any] | dict[int, Any]
-THREADED_ENTRIES = 400_000  # below this, waking a thread takes longer than the work
+THREADED_ENTRIES = 1_000_000  # below this, waking a thread takes longer than the work
 
 
-class RowBlocks:
-    """One or more samples with the same columns, cut into blocks of rows."""
+class Lanes:
+    """Threads for a list of blocks, whose work is that of reading so many dense entries."""
 
-    is_local = True
-
-    def __init__(
-        self, samples: Sequence[Matrix], transform: Transform | None = None, first_sample: int = 0
-    ) -> None:
-        self.samples, self.transform = list(samples), transform
-        first = samples[0] if transform is None else transform(samples[0][:1])
-        self.n_columns: int = first.shape[1]
-        self.is_sparse: bool = sparse.issparse(first)
-        self.sizes: list[int] = [rows.shape[0] for rows in samples]
-        self.blocks: list[Block] = []
-        self.entries = 0
-        for index, (rows, size) in enumerate(zip(samples, self.sizes, strict=True), first_sample):
-            entries = rows.nnz if self.is_sparse else size * self.n_columns
-            spans = split_rows(size, entries, 4 * self.n_columns)
-            self.blocks += [Block(index, span, rows, transform) for span in spans]
-            self.entries += entries
-        # A row's loss costs about as much as 25 entries, and a sparse entry as three dense ones.
-        self._work = self.entries * (3 if self.is_sparse else 1) + 25 * sum(self.sizes)
+    def __init__(self, blocks: list[Block], entries: int) -> None:
+        self.blocks, self.most = blocks, len(blocks) if entries >= THREADED_ENTRIES else 1
 
     @cached_property
     def _pool(self) -> ThreadPoolExecutor:
-        return ThreadPoolExecutor(len(self.blocks))  # starts only the threads that get work
+        return ThreadPoolExecutor(self.most)  # starts only the threads that get work
 
-    def _in_lanes(self, work: Callable[[list[Block]], Result]) -> list[Result]:
+    def run(self, work: Callable[[list[Block]], Result]) -> list[Result]:
+        """The result of the work on each lane."""
+
         def quietly(lane: list[Block]) -> Result:
             # Non-finite results are found and explained by the callers.
             with np.errstate(invalid="ignore", over="ignore"):
                 return work(lane)
 
         with own_threads() as threads:
-            count = min(threads, len(self.blocks)) if self._work >= THREADED_ENTRIES else 1
+            count = min(threads, self.most)
             lanes = [self.blocks[start::count] for start in range(count)]
             others = [self._pool.submit(quietly, lane) for lane in lanes[1:]]
             return [quietly(lanes[0]), *(other.result() for other in others)]
 
+
+def _add_up(arrays: Iterator[Floats]) -> Floats:
+    total = next(arrays)
+    for array in arrays:
+        total += array
+    return total
+
+# %% ../../nbs/core/03_blocks.ipynb #98da0b17
+# For each sample, None or an array whose last axis runs over its rows.
+PerRow: TypeAlias = Sequence[Any] | dict[int, Any]
+
+
+def name_non_finite(samples: Sequence[Matrix]) -> None:
+    """Refuse NaN and infinity in the training rows, and in the target's if they follow."""
+    for name, rows in zip(("X", "X_target"), samples, strict=False):
+        assert_all_finite(rows, input_name=name)
+
+# %% ../../nbs/core/03_blocks.ipynb #c70bc37a
+class RowBlocks:
+    """One or more samples with the same columns, cut into blocks of rows."""
+
+    is_local = True
+    reader = Reader()
+
+    def __init__(
+        self,
+        samples: Sequence[Matrix],
+        transform: Transform | None = None,
+        first_sample: int = 0,
+        **reading: Any,
+    ) -> None:
+        self.transform, self.reader = transform, Reader(transform, **reading)
+        first = samples[0] if transform is None else transform(samples[0][:1])
+        self.n_columns: int = first.shape[1]
+        self.is_sparse: bool = sparse.issparse(first)
+        blocks = [
+            self.reader.block(index, rows, span)
+            for index, rows in enumerate(samples, first_sample)
+            for span in split_rows(rows.shape[0], self._count(rows), 4 * self.n_columns)
+        ]
+        self._hold(list(samples), blocks)
+
+    def _count(self, rows: Matrix) -> int:
+        return rows.nnz if self.is_sparse else rows.shape[0] * self.n_columns
+
+    def _hold(self, samples: list[Matrix], blocks: list[Block]) -> None:
+        self.samples, self.blocks = samples, blocks
+        self.sizes: list[int] = [rows.shape[0] for rows in samples]
+        self.entries = sum(map(self._count, samples))
+        # In units of a dense entry: a row's loss costs 25, and a sparse or a computed entry 6.
+        dear = self.is_sparse or (self.transform is not None and not self.reader.store)
+        self._lanes = Lanes(blocks, self.entries * (6 if dear else 1) + 25 * sum(self.sizes))
+
     def map(self, function: Callable[[Block], Result]) -> list[Result]:
         """The function's result for each block, in order."""
-        lanes = self._in_lanes(lambda lane: [function(block) for block in lane])
+        lanes = self._lanes.run(lambda lane: [function(block) for block in lane])
         return [lanes[index % len(lanes)][index // len(lanes)] for index in range(len(self.blocks))]
 
     def sum(self, function: Callable[..., Floats], *per_row: PerRow) -> Floats:
@@ -202,26 +298,25 @@ class RowBlocks:
             wholes = [values[block.sample] for values in per_row]
             return function(block, *(w if w is None else w[..., block.span] for w in wholes))
 
-        return _add_up(iter(self._in_lanes(lambda lane: _add_up(map(apply, lane)))))
-
-    def thinned(self, strides: Sequence[int]) -> RowBlocks:
-        """Evenly spaced rows, with one stride for each sample."""
-        samples = [rows[::step] for rows, step in zip(self.samples, strides, strict=True)]
-        return RowBlocks(samples, self.transform)
+        return _add_up(iter(self._lanes.run(lambda lane: _add_up(map(apply, lane)))))
 
     def scores(self, parameters: Floats) -> Floats:
         """The scores of all rows, one sample after another, of shape (scores, rows)."""
         return np.hstack(self.map(lambda block: block.features().score(parameters)))
 
-    def stored(self) -> RowBlocks:
-        """The same rows with the transform applied once and for all."""
-        samples = [np.empty((size, self.n_columns)) for size in self.sizes]
+    def part(self, sample: int) -> RowBlocks:
+        """One sample alone, sharing the features that are stored."""
+        if not self.is_local:
+            return type(self)([self.samples[sample]], self.transform)
+        part = copy(self)
+        blocks = [replace(block, sample=0) for block in self.blocks if block.sample == sample]
+        part._hold([self.samples[sample]], blocks)
+        return part
 
-        def fill(block: Block) -> None:
-            samples[block.sample][block.span] = block.features().matrix
-
-        self.map(fill)
-        return RowBlocks(samples)
+    def thinned(self, strides: Sequence[int]) -> RowBlocks:
+        """Evenly spaced rows, with one stride for each sample."""
+        samples = [rows[::step] for rows, step in zip(self.samples, strides, strict=True)]
+        return RowBlocks(samples, **vars(self.reader))
 
     def check_finite(self) -> None:
         """Raise an error that names the sample with a NaN or an infinity, if there is one."""
@@ -232,19 +327,6 @@ class RowBlocks:
         if not np.isfinite(result).all():
             self.check_finite()
             raise ValueError("The input holds values too large to square: rescale its columns.")
-
-
-def name_non_finite(samples: Sequence[Matrix]) -> None:
-    """Refuse NaN and infinity in the training rows, and in the target's if they follow."""
-    for name, rows in zip(("X", "X_target"), samples, strict=False):
-        assert_all_finite(rows, input_name=name)
-
-
-def _add_up(arrays: Iterator[Floats]) -> Floats:
-    total = next(arrays)
-    for array in arrays:
-        total += array
-    return total
 
 # %% ../../nbs/core/03_blocks.ipynb #df9f5718
 class Moments(NamedTuple):
@@ -258,8 +340,7 @@ def column_moments(blocks: RowBlocks, weights: Sequence[Floats | None] | None = 
     """The moments over all samples together, given each sample's row weights or `None`."""
 
     def sums(block: Block, given: Floats | None) -> Floats:
-        features = block.features()
-        rows = features.matrix
+        rows = block.features().matrix.astype(np.float64, copy=False)
         counts = np.ones(rows.shape[0]) if given is None else given
         if sparse.issparse(rows):
             # Not `rows.power`, which would sort the caller's arrays in place.
@@ -267,7 +348,7 @@ def column_moments(blocks: RowBlocks, weights: Sequence[Floats | None] | None = 
             squares = squared @ counts
         else:
             squares = np.einsum("ij,ij->j", rows, rows if given is None else rows * counts[:, None])
-        return np.concatenate([features.accumulate(counts[None])[0], squares])
+        return np.concatenate([Features(rows).accumulate(counts[None])[0], squares])
 
     totals = blocks.sum(sums, weights or [None] * len(blocks.sizes))
     blocks.refuse_non_finite(totals)

@@ -6,8 +6,9 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['EXACT_ROWS', 'DEFAULT_LANDMARKS', 'MAX_LANDMARKS', 'STORED_FEATURES', 'Scorer', 'Design', 'check_positive',
-           'Settings', 'Basis', 'recentre', 'fit_scaling', 'make_design']
+__all__ = ['SINGLE_PRECISION_ENTRIES', 'EXACT_ROWS', 'DEFAULT_LANDMARKS', 'MAX_LANDMARKS', 'STORED_FEATURES', 'product_precision',
+           'Scorer', 'Design', 'check_positive', 'Settings', 'Basis', 'recentre', 'fit_scaling', 'store_features',
+           'make_design']
 
 # %% ../../nbs/core/08_design.ipynb #aad4e460
 from collections.abc import Callable, Sequence
@@ -21,22 +22,34 @@ from scipy import sparse
 
 from .blocks import Features, RowBlocks, Transform, column_moments, own_threads
 from .cluster import row_blocks
-from .inputs import Floats, Matrix, Seed, make_generator
+from .inputs import Floats, Matrix, Seed, as_matrix, make_generator
 from covshift_nb.core.kernels import (
     Kernel,
     Scaling,
     draw_rows,
+    factor_kernel,
     fit_feature_map,
     linear,
     polynomial,
     rbf,
     stack_rows,
+    whiten,
 )
 from .lazy import gather, is_lazy
 from .objective import Objective, Term
 from .solver import MAX_ITERATIONS, TOLERANCE, Solution, minimize
 
 # %% ../../nbs/core/08_design.ipynb #5d2bd146
+SINGLE_PRECISION_ENTRIES = 2**20
+
+
+def product_precision(samples: Sequence[Matrix]) -> type:
+    """Single for large dense tables that come in it, where a copy would cost more than the fit."""
+    single = all(isinstance(rows, np.ndarray) and rows.dtype == np.float32 for rows in samples)
+    large = single and sum(rows.size for rows in samples) >= SINGLE_PRECISION_ENTRIES
+    return np.float32 if large else np.float64
+
+
 @dataclass(frozen=True)
 class Scorer:
     """A fitted model: linear in the rows, or in their `similarities` to a kernel's landmarks."""
@@ -46,9 +59,23 @@ class Scorer:
 
     def __call__(self, rows: Matrix) -> Floats:
         """The rows' scores, of shape (scores, rows)."""
-        if self.similarities is None and not is_lazy(rows):
+        if self.similarities is not None or is_lazy(rows):
+            return row_blocks([rows], self.similarities).scores(self.parameters)
+        rows = rows.astype(product_precision([rows]), copy=False)
+        with np.errstate(invalid="ignore"):
             return Features(rows).score(self.parameters)
-        return row_blocks([rows], self.similarities).scores(self.parameters)
+
+    def of_unchecked(self, rows: Matrix) -> Floats:
+        """The scores of rows that may hold NaN or infinity, which are refused."""
+        if is_lazy(rows):
+            return self(as_matrix(rows, lazy=True))
+        # A linear score is finite only if its row is, which spares a pass over the rows. BLAS
+        # may skip a column whose coefficient is zero, though.
+        if self.similarities is None and (sparse.issparse(rows) or self.parameters[0, :-1].all()):
+            scores = self(rows)
+            if np.isfinite(scores[0]).all():
+                return scores
+        return self(as_matrix(rows))
 
     @property
     def coefficients(self) -> Floats:
@@ -74,12 +101,13 @@ class Design:
 
     def first_sample(self) -> Design:
         """The same columns and ridge, with the training rows alone."""
-        return replace(self, blocks=row_blocks(self.blocks.samples[:1], self.blocks.transform))
+        return replace(self, blocks=self.blocks.part(0))
 
 # %% ../../nbs/core/08_design.ipynb #a41783c9
 def check_positive(name: str, value: Any, kind: type = Real) -> None:
     """Raise an error unless the value is a positive, finite number of the given kind."""
-    if isinstance(value, bool) or not isinstance(value, kind) or not 0 < float(value) < np.inf:  # type: ignore[arg-type]
+    of_kind = isinstance(value, kind) and not isinstance(value, bool)
+    if not (of_kind and 0 < value < np.inf):
         noun = "whole number" if kind is Integral else "number"
         raise ValueError(f"{name} must be a positive {noun}, not {value!r}.")
 
@@ -192,6 +220,8 @@ def _direct_design(
     if sparse.issparse(samples[0]):
         samples, kept = _drop_empty_columns(samples)
     blocks = row_blocks(samples)
+    if product_precision(samples) is np.float32:
+        blocks = RowBlocks(samples, precision=np.float32)
     variance = (
         column_moments(blocks, weights).variance if standardize else np.ones(blocks.n_columns)
     )
@@ -233,6 +263,14 @@ def _count_landmarks(n_rows: int, n_components: int | None) -> int:
     return count
 
 
+def store_features(blocks: RowBlocks) -> RowBlocks:
+    """The blocks with their features kept in memory, if there is room."""
+    recomputed = blocks.is_local and blocks.transform is not None and not blocks.reader.store
+    if recomputed and blocks.entries <= STORED_FEATURES:
+        return RowBlocks(blocks.samples, blocks.transform, store=True)
+    return blocks
+
+
 def _kernel_design(
     samples: Sequence[Matrix], basis: Basis, scaling: Scaling, gamma: float
 ) -> Design:
@@ -247,36 +285,56 @@ def _kernel_design(
         with own_threads():
             feature_map = fit_feature_map(kernel, scaling, drawn)[0]
         blocks = row_blocks(samples, feature_map)
-        if blocks.is_local and edges[-1] * blocks.n_columns <= STORED_FEATURES:
-            blocks = blocks.stored()
 
     def scorer(parameters: Floats) -> Scorer:
         dual, intercept = feature_map.to_dual(parameters[:, :-1]), parameters[:, -1]
-        if basis.kernel != "linear":
-            return Scorer(np.column_stack([dual, intercept]), feature_map.similarities)
-        primal = dual @ feature_map.similarities.landmarks / scaling.scale
-        return Scorer(np.column_stack([primal, intercept - primal @ scaling.mean]))
+        return Scorer(np.column_stack([dual, intercept]), feature_map.similarities)
 
     return Design(blocks, np.ones(blocks.n_columns), scorer, gamma)
 
+# %% ../../nbs/core/08_design.ipynb #3e28d6ed
+def _span_design(samples: Sequence[Matrix], scaling: Scaling) -> Design:
+    scaled = np.concatenate(samples, dtype=np.float64)
+    scaled -= scaling.mean
+    scaled /= scaling.scale
+    with own_threads():
+        factor, landmarks = factor_kernel(scaled @ scaled.T)
+
+    def scorer(parameters: Floats) -> Scorer:
+        dual = np.zeros((len(parameters), len(scaled)))
+        dual[:, landmarks] = parameters[:, :-1] @ whiten(factor, landmarks).T
+        primal = dual @ scaled / scaling.scale
+        return Scorer(np.column_stack([primal, parameters[:, -1] - primal @ scaling.mean]))
+
+    edges = np.cumsum([len(rows) for rows in samples])
+    return Design(RowBlocks(np.split(factor, edges[:-1])), np.ones(factor.shape[1]), scorer)
+
 
 def make_design(
-    samples: Sequence[Matrix], basis: Basis, sample_weight: Floats | None = None
+    samples: Sequence[Matrix],
+    basis: Basis,
+    sample_weight: Floats | None = None,
+    *,
+    store: bool = True,
 ) -> Design:
-    """The design for the training rows, with their weights, and any further samples."""
+    """The design for the training rows, with their weights, and any further samples.
+
+    With `store=False`, a kernel's features are left for the caller to `store_features`.
+    """
     weights = [sample_weight] + [None] * (len(samples) - 1)
     standardize = basis.standardizes(samples[0])
     n_rows, n_columns = sum(rows.shape[0] for rows in samples), samples[0].shape[1]
-    wide = not sparse.issparse(samples[0]) and n_rows <= min(n_columns / 2, EXACT_ROWS / 2)
+    in_memory = all(isinstance(rows, np.ndarray) for rows in samples)
+    wide = in_memory and n_rows <= min(n_columns / 2, EXACT_ROWS / 2)
     if basis.kernel == "linear" and not wide:
         return _direct_design(samples, weights, standardize)
     # Centring changes neither of these two kernels' models, and spares them rounding.
-    scaling, variance = fit_scaling(
-        samples, weights, standardize, basis.kernel in ("linear", "rbf")
-    )
+    centre = basis.kernel in ("linear", "rbf")
+    scaling, variance = fit_scaling(samples, weights, standardize, centre)
     if basis.kernel != "linear":
-        return _kernel_design(samples, basis, scaling, basis.gamma or 1 / (variance.sum() or 1.0))
+        design = _kernel_design(samples, basis, scaling, basis.gamma or 1 / (variance.sum() or 1.0))
+        return replace(design, blocks=store_features(design.blocks)) if store else design
     if variance.max() > 1e4 * np.median(variance):
         # In the rows' dot products, the largest columns would drown the others.
         return _direct_design(samples, weights, standardize)
-    return _kernel_design(samples, Basis(), scaling, 1.0)
+    return _span_design(samples, scaling)

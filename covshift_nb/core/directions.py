@@ -6,16 +6,17 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Directions', 'Factor', 'FactoredDirections', 'ConjugateDirections']
+__all__ = ['Pairs', 'Directions', 'Factor', 'corrected_solve', 'FactoredDirections', 'guess_hessian', 'GuessedDirections',
+           'ConjugateDirections']
 
 # %% ../../nbs/core/05_directions.ipynb #b3c5473b
 from collections import deque
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import numpy as np
-from scipy.linalg import eigh, lapack
+from scipy.linalg import block_diag, eigh, lapack
 
-from .blocks import column_moments
+from .blocks import Block, column_moments
 from .inputs import Floats
 from .objective import Objective, Point
 
@@ -59,11 +60,31 @@ class Factor:
                 self.downhill = self.scale * self.vectors[:, 0] / np.sqrt(-values[0])
 
     def solve(self, vector: Floats) -> Floats:
-        """The vector divided by the matrix."""
-        scaled = self.scale * vector
+        """The vector divided by the matrix, or several vectors that follow one another."""
+        scaled = self.scale * vector.reshape(-1, len(self.scale))
         if self.failed:
-            return self.scale * (self.vectors @ (scaled @ self.vectors / self.values))
-        return self.scale * lapack.dpotrs(self.cholesky, scaled, lower=True)[0]
+            solved = (scaled @ self.vectors / self.values) @ self.vectors.T
+        else:
+            solved = lapack.dpotrs(self.cholesky, scaled.T, lower=True)[0].T
+        return (self.scale * solved).ravel()
+
+# %% ../../nbs/core/05_directions.ipynb #72cc49c1
+Pairs: TypeAlias = deque[tuple[Floats, Floats]]
+
+
+def corrected_solve(factor: Factor, pairs: Pairs, vector: Floats) -> Floats:
+    """Divide by a factored Hessian as corrected by pairs of a step and its change of gradient."""
+    shares = []
+    for step, change in reversed(pairs):
+        shares.append(step @ vector / (step @ change))
+        vector = vector - shares[-1] * change
+    vector = factor.solve(vector)
+    if pairs:
+        step, change = pairs[-1]
+        vector *= step @ change / (change @ factor.solve(change))
+    for (step, change), share in zip(pairs, reversed(shares), strict=True):
+        vector += (share - change @ vector / (step @ change)) * step
+    return vector
 
 # %% ../../nbs/core/05_directions.ipynb #5d183096
 def _hessian_price(objective: Objective, n_rows: int) -> float:
@@ -71,8 +92,9 @@ def _hessian_price(objective: Objective, n_rows: int) -> float:
     sizes, (n_scores, width) = objective.blocks.sizes, objective.ridge.shape
     # In units of one number read from memory; matrix products run far faster than that.
     gradient = sum(sizes) * n_scores * (width + 25) + 200_000
-    grams = sum(min(size, n_rows) for size in sizes) * (2 * n_scores - 1) * width
-    return (grams * (4 + width / 30) + (n_scores * width) ** 3 / 30 + 100_000) / gradient
+    n_grams = 1 if objective.alike else 2 * n_scores - 1
+    grams = sum(min(size, n_rows) for size in sizes) * n_grams * width
+    return (grams * (4 + width / 30) + len(objective.coupled_ridge) ** 3 / 30 + 100_000) / gradient
 
 # %% ../../nbs/core/05_directions.ipynb #db37cc2b
 class FactoredDirections:
@@ -85,7 +107,8 @@ class FactoredDirections:
         self._sample(int(max(2000, 7 * n_columns, min(affordable, 1000 * n_columns))))
         self.factor = None if hessian is None else self._factor(hessian)
         self.single_precision = n_columns > 30 and self.price > 1
-        self.pairs: deque[tuple[Floats, Floats]] = deque(maxlen=10)
+        self.pairs: Pairs = deque(maxlen=10)
+        self.proposed = 0.0  # the slope along the last direction
         self.previous: Point | None = None
         self.level: Floats | None = None
         self.age, self.slow_steps, self.exact = 0, 0, False
@@ -96,7 +119,7 @@ class FactoredDirections:
 
     def _factor(self, hessian: Floats) -> Factor:
         matrix = hessian.copy()
-        matrix.flat[:: len(matrix) + 1] += self.objective.ridge.ravel()
+        matrix.flat[:: len(matrix) + 1] += self.objective.coupled_ridge
         return Factor(matrix)
 
     def _refresh(self, point: Point) -> None:
@@ -116,7 +139,8 @@ class FactoredDirections:
 
     def _is_outdated(self, point: Point, slow: bool) -> bool:
         """Whether a new Hessian from the same rows would repay its price."""
-        if self.price < 0.3 or (self.price < 1 and self.sample is self.objective):
+        cheap = self.price < 0.3 or (self.price < 1 and self.sample is self.objective)
+        if cheap and not self.objective.alike:
             return True
         self.age += 1
         if self.level is None:
@@ -125,6 +149,11 @@ class FactoredDirections:
         if (change > 0.1 * self.level).any():
             return self.age > self.price / 4
         return slow and self.age > self.price
+
+    def _overshot(self, point: Point) -> bool:
+        """Whether the line search had to spend passes on cutting the last direction short."""
+        last = self.previous or point
+        return bool(np.vdot(last.gradient, point.parameters - last.parameters) > self.proposed / 5)
 
     def _learn_from_step(self, point: Point) -> None:
         self.exact = False
@@ -137,7 +166,7 @@ class FactoredDirections:
     def direction(self, point: Point, slow: bool) -> Floats:
         """The direction from a point; `slow` says that the last step achieved little."""
         if slow and self.sample is not self.objective:
-            self.slow_steps += 1
+            self.slow_steps += 3 if self._overshot(point) else 1
             if self.slow_steps > 1 + _hessian_price(self.objective, 4 * self.n_rows):
                 self._sample(4 * self.n_rows)
                 self.slow_steps, self.factor = 0, None
@@ -155,20 +184,62 @@ class FactoredDirections:
         return self._direction(point)
 
     def _direction(self, point: Point) -> Floats:
-        self.previous = point
-        return -self._divide(point.gradient.ravel()).reshape(point.gradient.shape)
-
-    def _divide(self, vector: Floats) -> Floats:
-        """Divide by the factored Hessian as corrected by BFGS (the two-loop recursion)."""
         assert self.factor is not None
-        shares = []
-        for step, change in reversed(self.pairs):
-            shares.append(step @ vector / (step @ change))
-            vector = vector - shares[-1] * change
-        vector = self.factor.solve(vector)
-        for (step, change), share in zip(self.pairs, reversed(shares), strict=True):
-            vector += (share - change @ vector / (step @ change)) * step
-        return vector
+        gradient = point.gradient.ravel()
+        direction = -corrected_solve(self.factor, self.pairs, gradient)
+        self.previous, self.proposed = point, float(gradient @ direction)
+        return direction.reshape(point.gradient.shape)
+
+# %% ../../nbs/core/05_directions.ipynb #91781787
+def _count_gram(block: Block) -> Floats:
+    features = block.features()
+    return features.gram(np.ones(features.shape[0]), np.float32)
+
+
+def guess_hessian(sample: Objective, point: Point) -> Floats:
+    """The Hessian of the losses if the scores were unrelated and all rows equally curved."""
+    n_rows, n_columns = sum(sample.blocks.sizes), sample.blocks.n_columns
+    moments = sample.blocks.sum(_count_gram) / n_rows
+    if not np.isfinite(moments).all():
+        return np.zeros((sample.ridge.size,) * 2)
+    of_means = np.outer(moments[-1], moments[-1])
+    covariance = (moments - of_means)[:-1, :-1]
+    factor = Factor(covariance)
+    correlation = covariance * factor.scale * factor.scale[:, None]
+    by_chance = n_columns + 2 * n_columns**2 / n_rows
+    if factor.smallest_pivot > 0.5 and (correlation**2).sum() < by_chance:
+        moments = of_means + np.diag(np.append(covariance.diagonal(), 0.0))
+    return block_diag(*(total * moments for total in np.abs(point.total_curvature)))
+
+# %% ../../nbs/core/05_directions.ipynb #47db84ff
+class GuessedDirections(FactoredDirections):
+    """Directions from a guessed Hessian for as long as they do well, and then a measured one."""
+
+    def __init__(self, objective: Objective) -> None:
+        super().__init__(objective)
+        n_columns = objective.blocks.n_columns
+        tall = n_columns > 15 and sum(objective.blocks.sizes) > 30 * n_columns
+        self.guessing, self.pace = tall and self.price > 0.3, np.inf
+
+    def direction(self, point: Point, slow: bool) -> Floats:
+        """The direction from a point; `slow` says that the last step achieved little."""
+        if self.guessing and self.factor is None:
+            self.factor = self._factor(guess_hessian(self.sample, point))
+            self.guessing = self.factor.smallest_pivot > 1e-4
+            self.factor = self.factor if self.guessing else None
+        if self.guessing:
+            self._learn_from_step(point)
+            direction = self._direction(point)
+            self.pace = self.pace / 4 if self.pace < np.inf else -self.proposed
+            if -self.proposed <= self.pace * 4 ** min(self.price + 1, 20):
+                return direction
+            self.guessing, self.factor = False, None
+        return super().direction(point, slow)
+
+    def exact_direction(self, point: Point) -> Floats:
+        """The direction from the Hessian of all rows, which are used from now on."""
+        self.guessing = False
+        return super().exact_direction(point)
 
 # %% ../../nbs/core/05_directions.ipynb #89fbd53f
 class ConjugateDirections:

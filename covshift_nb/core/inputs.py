@@ -8,7 +8,8 @@ from __future__ import annotations
 # %% auto #0
 __all__ = ['Table', 'Matrix', 'Floats', 'Seed', 'PIPELINE_ADVICE', 'MAX_LAZY_CLASSES', 'Target', 'unwrap_target', 'align_target',
            'select_columns', 'as_matrix', 'match_columns', 'check_rows', 'check_target', 'check_sample_weight',
-           'encode_labels', 'encode_lazy_labels', 'make_generator', 'NoTargetWarning', 'warn_caller', 'warn_no_target']
+           'count_weighted', 'encode_labels', 'encode_lazy_labels', 'make_generator', 'NoTargetWarning', 'warn_caller',
+           'warn_no_target']
 
 # %% ../../nbs/core/01_inputs.ipynb #12eff27d
 import inspect
@@ -107,6 +108,17 @@ def _is_text(values: pd.Series) -> bool:
     return False
 
 
+def _plain_values(X: Table) -> Floats | None:
+    """The values of a table of ordinary numbers, for which no further check is needed."""
+    if type(X) is pd.DataFrame:
+        dtypes = set(X.dtypes.to_numpy())
+        if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+            return None
+        X = X.to_numpy(np.float32 if dtypes == {np.dtype(np.float32)} else np.float64)
+    plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0
+    return X if plain and X.dtype in (np.float64, np.float32) else None
+
+
 def as_matrix(X: Table, name: str = "X", *, finite: bool = True, lazy: bool = False) -> Matrix:
     """A table as a float array or a CSR matrix, copied only where it must be."""
     if lazy and is_lazy(X):
@@ -114,10 +126,10 @@ def as_matrix(X: Table, name: str = "X", *, finite: bool = True, lazy: bool = Fa
         check = partial(as_matrix, name=name)
         return matrix.map_blocks(check, meta=matrix._meta) if finite else matrix
     refuse_lazy(X, name)
-    _refuse_text(X, name)
-    plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype == np.float64
-    if not plain:  # check_array's fixed cost would be a tenth of a small fit
-        X = check_array(
+    matrix = _plain_values(X)
+    if matrix is None:
+        _refuse_text(X, name)
+        matrix = check_array(
             X,
             accept_sparse="csr",
             dtype=[np.float64, np.float32],
@@ -125,17 +137,29 @@ def as_matrix(X: Table, name: str = "X", *, finite: bool = True, lazy: bool = Fa
             input_name=name,
         )
     if finite:
-        assert_all_finite(X, input_name=name)
-    return X
+        assert_all_finite(matrix, input_name=name)
+    return matrix
 
 # %% ../../nbs/core/01_inputs.ipynb #66aa7c87
+def _match_plainly(estimator: BaseEstimator, X: Table, reset: bool) -> bool:
+    """Do the work of `validate_data`, in a tenth of its time, if the case is a usual one."""
+    names = X.columns.tolist() if type(X) is pd.DataFrame else []
+    named = set(map(type, names)) == {str} and len(set(names)) == len(names)
+    if not (named or (type(X) is np.ndarray and X.ndim == 2)):
+        return False
+    if reset:
+        estimator.n_features_in_ = X.shape[1]
+        vars(estimator).pop("feature_names_in_", None)
+        if named:
+            estimator.feature_names_in_ = np.array(names, dtype=object)
+    known = list(getattr(estimator, "feature_names_in_", []))
+    return known == names and getattr(estimator, "n_features_in_", None) == X.shape[1]
+
+
 def match_columns(estimator: BaseEstimator, X: Table, *, reset: bool, lazy: bool = False) -> Table:
     """Record the columns of `X` on an estimator (`reset`), or line `X` up with those recorded."""
     X = unwrap_target(X, lazy=lazy)
-    if reset and type(X) is np.ndarray and X.ndim == 2:
-        # All that validate_data would do, without its search for every kind of data frame.
-        vars(estimator).pop("feature_names_in_", None)
-        estimator.n_features_in_ = X.shape[1]
+    if _match_plainly(estimator, X, reset):
         return X
     if not reset and hasattr(estimator, "feature_names_in_") and hasattr(X, "columns"):
         X = select_columns(X, list(estimator.feature_names_in_), "X")
@@ -149,10 +173,8 @@ def check_rows(
     estimator: BaseEstimator, X: Table, *, reset: bool, finite: bool = True, lazy: bool = False
 ) -> Matrix:
     """`X` as a matrix whose columns are those of the fit; `reset=True` in `fit` records them."""
-    X, match = (
-        unwrap_target(X, lazy=lazy),
-        partial(match_columns, estimator, reset=reset, lazy=lazy),
-    )
+    X = unwrap_target(X, lazy=lazy)
+    match = partial(match_columns, estimator, reset=reset, lazy=lazy)
     if hasattr(X, "columns"):
         return as_matrix(match(X), finite=finite, lazy=lazy)
     return match(as_matrix(X, finite=finite, lazy=lazy))
@@ -170,29 +192,44 @@ def check_target(
     return target
 
 # %% ../../nbs/core/01_inputs.ipynb #e2a7ee61
-def check_sample_weight(sample_weight: Any, n_rows: int, *, lazy: bool = False) -> Floats | None:
+def check_sample_weight(
+    sample_weight: Any, n_rows: int, *, lazy: bool = False, name: str = "sample_weight"
+) -> Floats | None:
     """One finite, non-negative weight per row, not all zero; `None` stays `None`."""
     if sample_weight is None:
         return None
     if lazy and is_lazy(sample_weight):
-        weights = lazy_array(sample_weight, "sample_weight").astype(np.float64)
+        weights = lazy_array(sample_weight, name).astype(np.float64)
     else:
-        refuse_lazy(sample_weight, "sample_weight")
+        refuse_lazy(sample_weight, name)
         weights = np.asarray(sample_weight, dtype=np.float64)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
     if weights.shape != (n_rows,):
         raise ValueError(
-            f"sample_weight has the wrong length or shape: {weights.shape} for {n_rows} rows."
+            f"{name} has the wrong length or shape: {weights.shape} for {n_rows} rows."
         )
     least, most = gather(weights.min(), weights.max())
     if not np.isfinite([least, most]).all():
-        raise ValueError("sample_weight contains NaN or infinity.")
+        raise ValueError(f"{name} contains NaN or infinity.")
     if least < 0:
-        raise ValueError("sample_weight contains a negative value.")
+        raise ValueError(f"{name} contains a negative value.")
     if most == 0:
-        raise ValueError("sample_weight is all zeros: some weight must be non-zero.")
+        raise ValueError(f"{name} is all zeros: some weight must be non-zero.")
     return weights
+
+
+def count_weighted(rows: Matrix, sample_weight: Floats | None) -> float:
+    """The number of rows, each counted as often as its weight says."""
+    return float(rows.shape[0] if sample_weight is None else sample_weight.sum())
+
+
+def _check_labels(y: NDArray[Any]) -> None:
+    if (gaps := pd.isna(y)).any():
+        raise ValueError(f"y contains NaN or None in {gaps.sum()} rows: drop those rows first.")
+    assert_all_finite(y, input_name="y")
+    # Booleans or numbers held as objects are ordinary labels, which scikit-learn would refuse.
+    check_classification_targets(pd.Series(y).infer_objects() if y.dtype == object else y)
 
 
 def encode_labels(
@@ -202,15 +239,14 @@ def encode_labels(
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     refuse_lazy(y, "y")
-    y = column_or_1d(y, warn=True)
+    whole = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biu"
+    y = y if whole else column_or_1d(y, warn=True)
     if len(y) != n_rows:
         raise ValueError(f"X has {n_rows} rows but y has {len(y)} labels.")
-    if (gaps := pd.isna(y)).any():
-        raise ValueError(f"y contains NaN or None in {gaps.sum()} rows: drop those rows first.")
-    assert_all_finite(y, input_name="y")
-    # Booleans or numbers held as objects are ordinary labels, which scikit-learn would refuse.
-    check_classification_targets(pd.Series(y).infer_objects() if y.dtype == object else y)
-    classes, codes = np.unique(y, return_inverse=True)
+    if not whole or int(y.max()) - int(y.min()) > 9:  # a few whole numbers are surely classes
+        _check_labels(y)
+    classes = np.unique(y)
+    codes = classes.searchsorted(y)
     if np.count_nonzero(np.bincount(codes, sample_weight)) < 2:
         raise ValueError("y holds only one class (of positive weight); at least two are needed.")
     return classes, codes

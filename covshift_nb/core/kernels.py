@@ -7,7 +7,7 @@ from __future__ import annotations
 
 # %% auto #0
 __all__ = ['Kernel', 'linear', 'rbf', 'polynomial', 'factor_kernel', 'Scaling', 'in_form_of', 'Similarities', 'FeatureMap',
-           'stack_rows', 'fit_feature_map', 'draw_rows']
+           'stack_rows', 'whiten', 'fit_feature_map', 'draw_rows']
 
 # %% ../../nbs/core/07_kernels.ipynb #01b3c832
 from collections.abc import Callable, Sequence
@@ -17,9 +17,10 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import lapack
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
+from .blocks import MixedFeatures
 from .inputs import Floats, Matrix
 from .lazy import gather
 
@@ -34,9 +35,15 @@ def linear(rows: Matrix, others: Matrix) -> Floats:
 
 def rbf(rows: Matrix, others: Matrix, gamma: float) -> Floats:
     """exp(-gamma |x - z|^2)."""
-    exponents = linear(rows, others * (2 * gamma))
-    exponents -= gamma * row_norms(rows, squared=True)[:, None]
-    exponents -= gamma * row_norms(others, squared=True)
+    mine, theirs = (-gamma * row_norms(part, squared=True) for part in (rows, others))
+    if sparse.issparse(rows) or sparse.issparse(others) or rows.shape[1] > others.shape[0] / 2:
+        exponents = linear(rows, others * (2 * gamma))
+        exponents += mine[:, None]
+        exponents += theirs
+    else:
+        # As two more columns of a narrow table, the norms are added by the product itself.
+        left = np.column_stack([rows, mine, np.ones_like(mine)])
+        exponents = left @ np.column_stack([2 * gamma * others, np.ones_like(theirs), theirs]).T
     # Smaller values would become subnormal in products, which processors handle very slowly.
     return np.exp(np.clip(exponents, -100.0, 0.0, out=exponents), out=exponents)
 
@@ -72,7 +79,9 @@ class Scaling:
         if sparse.issparse(rows):
             values = rows.data / self.scale[rows.indices]
             return type(rows)((values, rows.indices, rows.indptr), shape=rows.shape, copy=True)
-        return (rows - self.mean) / self.scale
+        scaled = np.subtract(rows, self.mean, dtype=np.float64)
+        scaled /= self.scale
+        return scaled
 
 
 def in_form_of(rows: Matrix, fitted: Matrix) -> Matrix:
@@ -100,15 +109,14 @@ class FeatureMap:
     """Features whose dot products are the kernel, as far as the landmarks can express it."""
 
     similarities: Similarities
-    triangle: Floats
+    whitening: Floats  # the inverse of the landmarks' triangle, transposed
 
-    def __call__(self, rows: Matrix) -> Floats:
-        similarities = self.similarities(rows).T
-        return solve_triangular(self.triangle, similarities, lower=True, check_finite=False).T
+    def __call__(self, rows: Matrix) -> MixedFeatures:
+        return MixedFeatures(self.similarities(rows), self.whitening)
 
     def to_dual(self, coefficients: Floats) -> Floats:
         """Coefficients of the similarities that give the same scores as these of the features."""
-        return solve_triangular(self.triangle, coefficients.T, lower=True, trans="T").T
+        return coefficients @ self.whitening.T
 
 
 def stack_rows(samples: Sequence[Matrix]) -> Matrix:
@@ -118,6 +126,11 @@ def stack_rows(samples: Sequence[Matrix]) -> Matrix:
     )
 
 
+def whiten(factor: Floats, landmarks: NDArray[np.intp]) -> Floats:
+    """The matrix that turns similarities to the landmarks into rows of the factor."""
+    return lapack.dtrtri(factor[landmarks].T)[0] if factor.any() else np.ones((1, 1))
+
+
 def fit_feature_map(kernel: Kernel, scaling: Scaling, rows: Matrix) -> tuple[FeatureMap, Floats]:
     """The map that is exact on these rows, and their features."""
     scaled = scaling(rows)
@@ -125,8 +138,8 @@ def fit_feature_map(kernel: Kernel, scaling: Scaling, rows: Matrix) -> tuple[Fea
     if matrix.shape != (rows.shape[0],) * 2:
         raise ValueError("A callable kernel must take two matrices and return one value per pair.")
     factor, landmarks = factor_kernel(matrix)
-    triangle = factor[landmarks] if factor.any() else np.ones((1, 1))
-    return FeatureMap(Similarities(kernel, scaling, scaled[landmarks]), triangle), factor
+    similarities = Similarities(kernel, scaling, scaled[landmarks])
+    return FeatureMap(similarities, whiten(factor, landmarks)), factor
 
 # %% ../../nbs/core/07_kernels.ipynb #776e0a96
 def draw_rows(samples: Sequence[Matrix], count: int, generator: np.random.Generator) -> Matrix:

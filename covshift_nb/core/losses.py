@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Loss', 'LARGEST_EXPONENT', 'LOSSES', 'Derivatives', 'safe_exp', 'exponential_loss', 'logistic_loss', 'signed_loss',
-           'get_loss']
+__all__ = ['Loss', 'LARGEST_EXPONENT', 'LOSSES', 'Derivatives', 'safe_exp', 'exponential_loss', 'logistic_loss', 'softplus',
+           'signed_loss', 'get_loss']
 
 # %% ../../nbs/core/02_losses.ipynb #b75dc297
 from collections.abc import Callable
@@ -51,9 +51,14 @@ def logistic_loss(margins: Floats) -> Derivatives:
     value = np.log1p(odds)
     if capped:
         value += np.maximum(exponents - LARGEST_EXPONENT, 0.0)
-    right = 1.0 / (1.0 + odds)
-    wrong = odds * right
-    return Derivatives(value, -wrong, wrong * right)
+    minus_right = -1.0 / (1.0 + odds)
+    slope = odds * minus_right
+    return Derivatives(value, slope, slope * minus_right)
+
+
+def softplus(values: Floats) -> Floats:
+    """log(1 + exp(x)) alone, several times as fast as `numpy.logaddexp`."""
+    return np.maximum(values, 0.0) + np.log1p(np.exp(-np.abs(values)))
 
 # %% ../../nbs/core/02_losses.ipynb #d6040a7b
 def signed_loss(loss: Loss, scores: Floats, signs: Floats | float) -> Derivatives:

@@ -26,7 +26,8 @@ class Term:
     """The loss of one sample's rows.
 
     `loss` takes the first `n_scores` scores of a run of rows, and their columns of `labels` if
-    there are labels. Each row counts `scale` times its entry in `weights`.
+    there are labels. Each row counts `scale` times its entry in `weights`, which may have one row
+    per score. `straight` promises that the loss is a multiple of the score.
     """
 
     loss: Callable[..., Derivatives]
@@ -34,6 +35,7 @@ class Term:
     weights: Floats | None = None
     scale: float = 1.0
     n_scores: int = 1
+    straight: bool = False
 
     def __call__(self, scores: Floats) -> Derivatives:
         result = self.loss(scores) if self.labels is None else self.loss(scores, self.labels)
@@ -51,7 +53,7 @@ class Term:
         return replace(
             self,
             labels=None if self.labels is None else self.labels[:, ::stride],
-            weights=None if self.weights is None else self.weights[::stride],
+            weights=None if self.weights is None else self.weights[..., ::stride],
             scale=self.scale * stride,
         )
 
@@ -114,14 +116,29 @@ def _block_hessian(point: Point, precision: type, block: Block, term: Term) -> F
         total[first, :, second] = total[second, :, first] = features.gram(curvature, precision)
     return total
 
+
+def _block_mean_hessian(point: Point, precision: type, block: Block, term: Term) -> Floats:
+    features = block.features()
+    return features.gram(_curvature(point, block, features, term).mean(axis=0), precision)
+
 # %% ../../nbs/core/04_objective.ipynb #b91dd80d
 @dataclass(frozen=True)
 class Objective:
-    """The sum of one `Term` per sample, plus a ridge of shape (scores, columns + 1)."""
+    """The sum of one `Term` per sample, a ridge of shape (scores, columns + 1), and any tilt.
+
+    If `alike`, the scores are separate problems with one ridge, which share their mean Hessian.
+    """
 
     blocks: RowBlocks
     terms: Sequence[Term]
     ridge: Floats
+    tilt: Floats | None = None
+    alike: bool = False
+
+    @property
+    def coupled_ridge(self) -> Floats:
+        """The ridge of the parameters that one Hessian covers."""
+        return self.ridge[0] if self.alike else self.ridge.ravel()
 
     def _sum(self, function: Callable[[Block, Term], Floats]) -> Floats:
         # The function may be sent to another machine, so it holds no labels and no weights.
@@ -140,6 +157,8 @@ class Objective:
         )
         pull = self.ridge * parameters
         value = float(total[0, -1] + np.vdot(pull, parameters) / 2)
+        if self.tilt is not None:
+            value, pull = value + float(np.vdot(self.tilt, parameters)), pull + self.tilt
         return Point(parameters, value, total[:, :-2] + pull, total[:, -2], kept)
 
     def hessian_product(self, point: Point, direction: Floats) -> Floats:
@@ -148,7 +167,8 @@ class Objective:
 
     def loss_hessian(self, point: Point, precision: type = np.float64) -> Floats:
         """The Hessian without the ridge, as a square matrix over the flattened parameters."""
-        return self._sum(partial(_block_hessian, point, precision)).reshape(self.ridge.size, -1)
+        of_block = _block_mean_hessian if self.alike else _block_hessian
+        return self._sum(partial(of_block, point, precision)).reshape(len(self.coupled_ridge), -1)
 
     def thinned(self, n_rows: int) -> Objective:
         """An estimate of this objective from about `n_rows` evenly spaced rows of each sample."""
@@ -156,7 +176,16 @@ class Objective:
         if max(strides) == 1:
             return self
         terms = [term.thinned(step) for term, step in zip(self.terms, strides, strict=True)]
-        return Objective(self.blocks.thinned(strides), terms, self.ridge)
+        return replace(self, blocks=self.blocks.thinned(strides), terms=terms)
+
+    def condensed(self) -> Objective:
+        """The same function, with a straight second sample turned into the tilt."""
+        if len(self.terms) != 2 or not self.terms[1].straight:
+            return self
+        second = Objective(self.blocks.part(1), self.terms[1:], self.ridge, self.tilt)
+        tilt = second.evaluate(np.zeros_like(self.ridge)).gradient
+        self.blocks.refuse_non_finite(tilt)
+        return replace(self, blocks=self.blocks.part(0), terms=self.terms[:1], tilt=tilt)
 
 # %% ../../nbs/core/04_objective.ipynb #8081154d
 def derivative_error(objective: Objective, parameters: Floats, direction: Floats) -> float:

@@ -9,13 +9,20 @@ from __future__ import annotations
 __all__ = ['TOLERANCE', 'MAX_ITERATIONS', 'line_search', 'Solution', 'minimize']
 
 # %% ../../nbs/core/06_solver.ipynb #043686cb
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .blocks import own_threads
-from .directions import ConjugateDirections, Directions, Factor, FactoredDirections
+from .blocks import RowBlocks, own_threads
+from covshift_nb.core.directions import (
+    ConjugateDirections,
+    Directions,
+    Factor,
+    FactoredDirections,
+    GuessedDirections,
+)
 from .inputs import Floats, warn_caller
 from .objective import Objective, Point
 
@@ -66,9 +73,12 @@ class Solution(NamedTuple):
 
 def _choose_directions(objective: Objective, start: Solution | None, tol: float) -> Directions:
     # Sparse rows make products cheap and Hessians slow to form, so they switch sooner.
-    if objective.ridge.size <= (64 if objective.blocks.is_sparse else 700):
-        return FactoredDirections(objective, start.hessian if start else None)
-    return ConjugateDirections(objective, tol)
+    if len(objective.coupled_ridge) > (64 if objective.blocks.is_sparse else 700):
+        return ConjugateDirections(objective, tol)
+    hessian = start.hessian if start else None
+    if hessian is None and not objective.alike:
+        return GuessedDirections(objective)
+    return FactoredDirections(objective, hessian)
 
 
 def _first_point(objective: Objective, start: Solution | None) -> Point:
@@ -93,29 +103,50 @@ def _off_saddle(factor: Factor | None, point: Point, direction: Floats) -> Float
 def _iterate(
     objective: Objective, point: Point, directions: Directions, tol: float, max_iter: int
 ) -> Solution:
-    last_gap, step, slow, n_iter, converged = np.inf, 1.0, False, 0, False
+    last_gap, step, slow, doubts, n_iter, converged = np.inf, 1.0, False, 0, 0, False
     while n_iter < max_iter and not converged:
         n_iter += 1
         enough = tol * max(abs(point.value), 1e-6)
         direction = directions.direction(point, slow) if step else directions.exact_direction(point)
         gap = _decrement(point, direction)
         if gap <= enough:
-            going_well = n_iter > 1 and step == 1 and gap < last_gap / 5
+            closing_in = gap < last_gap / 5 or (doubts and gap < min(enough / 10, last_gap / 2))
+            going_well = n_iter > 1 and step == 1 and closing_in
             if going_well and _off_saddle(directions.factor, point, direction) is direction:
                 parameters = point.parameters + direction
                 return Solution(parameters, point.value - gap, n_iter, True, directions.hessian)
-            if not directions.exact:
+            doubts += 1
+            if doubts > 3 and not directions.exact:
                 direction = directions.exact_direction(point)
                 gap = _decrement(point, direction)
-        if gap <= enough:
+        if at_end := gap <= enough and directions.exact:
             direction = _off_saddle(directions.factor, point, direction)
         before, (point, step) = point.value, line_search(objective, point, direction)
-        converged = gap <= enough and before - point.value <= 2 * enough
+        converged = at_end and before - point.value <= 2 * enough
         if step == 0 and directions.exact:
             converged = converged or gap <= 1e-13 * abs(before)  # nothing is left but rounding
             break
         last_gap, slow = gap, step < 1 or gap > last_gap / 10
     return Solution(point.parameters, point.value, n_iter, converged, directions.hessian)
+
+# %% ../../nbs/core/06_solver.ipynb #dae4d6c3
+def _solve(
+    objective: Objective,
+    start: Solution | None,
+    tol: float,
+    max_iter: int,
+    directions: Directions | None,
+) -> Solution:
+    single = objective.blocks.reader.precision is np.float32
+    reachable = max(tol, TOLERANCE) if single else tol
+    point = _first_point(objective, start)
+    directions = directions or _choose_directions(objective, start, reachable)
+    first = _iterate(objective, point, directions, reachable, max_iter)
+    if not single or (first.converged and tol == reachable):
+        return first
+    in_double = replace(objective, blocks=RowBlocks(objective.blocks.samples))
+    rest = _solve(in_double, first, tol, max_iter - first.n_iter, None)
+    return rest._replace(n_iter=first.n_iter + rest.n_iter)
 
 
 def minimize(
@@ -129,9 +160,7 @@ def minimize(
 ) -> Solution:
     """Minimise an objective from zero, or from the solution of a similar one."""
     with own_threads():
-        point = _first_point(objective, start)
-        directions = directions or _choose_directions(objective, start, tol)
-        solution = _iterate(objective, point, directions, tol, max_iter)
+        solution = _solve(objective, start, tol, max_iter, directions)
     if warn and not solution.converged:
         warn_caller(
             f"The solver stopped after {solution.n_iter} iterations, short of the minimum. "

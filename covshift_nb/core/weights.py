@@ -11,37 +11,64 @@ __all__ = ['LOG_RANGE', 'effective_sample_size', 'tail_index', 'tail_limit', 'We
 
 # %% ../../nbs/core/09_weights.ipynb #9c3cf23b
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
-from .inputs import Floats, check_sample_weight
+from .inputs import Floats, check_sample_weight, count_weighted
 from .lazy import gather
 
 # %% ../../nbs/core/09_weights.ipynb #cfde45a5
 def _relative(weights: ArrayLike) -> Floats:
     """Checked weights, divided by the largest so that squaring them is safe."""
-    checked = check_sample_weight(weights, np.size(weights))
+    if weights is None or np.ndim(weights) != 1 or np.size(weights) == 0:
+        raise ValueError(f"weights must be one number per row, not of shape {np.shape(weights)}.")
+    checked = check_sample_weight(weights, np.size(weights), name="weights")
     assert checked is not None
     return checked / checked.max()
 
 
 def effective_sample_size(weights: ArrayLike) -> float:
-    """The number of equally weighted rows that would estimate a mean as precisely."""
+    """The number of equally weighted rows that would estimate a mean as precisely.
+
+    Parameters
+    ----------
+    weights
+        One finite, non-negative weight per row, on any scale.
+
+    Returns
+    -------
+    float
+        From 1, if one row has all the weight, to the number of rows.
+    """
     relative = _relative(weights)
     return float(relative.sum() ** 2 / (relative @ relative))
 
 # %% ../../nbs/core/09_weights.ipynb #3c1eeb70
 def tail_index(weights: ArrayLike) -> float:
-    """The Pareto index of the largest weights; minus infinity if they have no tail to fit."""
-    ordered = np.sort(_relative(weights))
-    count = int(min(len(ordered) / 5, 3 * np.sqrt(len(ordered))))
-    excess = ordered[len(ordered) - count :] - ordered[-count - 1]
-    excess = excess[excess > 1e-12 * ordered[-count - 1]]
+    """The Pareto index of the largest weights: above about 0.7, weighted means are unreliable.
+
+    Parameters
+    ----------
+    weights
+        One finite, non-negative weight per row, on any scale.
+
+    Returns
+    -------
+    float
+        With too few distinct large weights to fit, infinity if those hold most of the total, and
+        minus infinity if not.
+    """
+    relative = _relative(weights)
+    count = int(min(len(relative) / 5, 3 * np.sqrt(len(relative))))
+    top = np.sort(np.partition(relative, -count - 1)[-count - 1 :])
+    excess = top[1:] - top[0]
+    excess = excess[excess > 1e-12 * top[0]]
     if len(excess) < 5:
         # Too few to fit. Rows that tower over all the others are still the worst of tails.
-        return np.inf if excess.sum() > ordered.sum() / 2 else -np.inf
+        return np.inf if excess.sum() > relative.sum() / 2 else -np.inf
     size = 30 + int(np.sqrt(len(excess)))
     spread = np.sqrt(size / (np.arange(size) + 0.5)) - 1
     grid = spread / (3 * max(excess[len(excess) // 4], 1e-200)) - 1 / excess[-1]
@@ -69,15 +96,13 @@ class WeightScale:
         sample_weight: Floats | None = None,
     ) -> None:
         check_max_weight(max_weight)
-        counts = np.ones_like(log_ratios) if sample_weight is None else sample_weight
+        counts: Any = 1.0 if sample_weight is None else sample_weight
         counted = log_ratios if sample_weight is None else np.where(counts > 0, log_ratios, -np.inf)
         self.max_weight, self.top = max_weight, max(float(counted.max()), -1e300)
-        relative = self._relative(log_ratios)
-        self.factor = float(counts.sum() / (counts * relative).sum())
+        relative, total = self._relative(log_ratios), count_weighted(log_ratios, sample_weight)
+        self.factor = total / float((counts * relative).sum())
         if max_weight is not None and self.factor > max_weight:
-            self.factor = _capped_factor(
-                relative, counts / float(counts.sum()), max_weight, self.factor
-            )
+            self.factor = _capped_factor(relative, counts / total, max_weight, self.factor)
 
     def _relative(self, log_ratios: Floats) -> Floats:
         return np.exp(np.clip(log_ratios - self.top, -LOG_RANGE, LOG_RANGE))
@@ -105,7 +130,19 @@ def _capped_factor(weights: Floats, shares: Floats, cap: float, factor: float) -
 def normalize_weights(
     weights: ArrayLike, max_weight: float | None = None, sample_weight: Floats | None = None
 ) -> Floats:
-    """The weights scaled to mean 1, with none above `max_weight`."""
+    """The weights scaled to mean 1, with none above `max_weight`.
+
+    Parameters
+    ----------
+    weights
+        One finite, non-negative weight per row, on any scale.
+    max_weight
+        A cap of at least 1, which holds for the weights as returned.
+    sample_weight
+        How often each row counts in the mean.
+    """
+    relative = _relative(weights)
+    sample_weight = check_sample_weight(sample_weight, len(relative))
     with np.errstate(divide="ignore"):
-        log_ratios = np.log(_relative(weights))
+        log_ratios = np.log(relative)
     return WeightScale(log_ratios, max_weight, sample_weight)(log_ratios)

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['class_signs', 'classifier_term', 'log_probabilities', 'ShiftClassifier']
+__all__ = ['class_signs', 'classifier_term', 'log_probabilities', 'probabilities', 'ScoringClassifier', 'ShiftClassifier']
 
 # %% ../../nbs/learners/01_classifiers.ipynb #8c473d88
 from abc import ABC, abstractmethod
@@ -34,7 +34,7 @@ from covshift_nb.core.inputs import (
 )
 from ..core.kernels import Kernel
 from ..core.lazy import is_lazy, lazy_array, map_rows, refuse_lazy
-from ..core.losses import get_loss, signed_loss
+from ..core.losses import get_loss, safe_exp, signed_loss
 from ..core.objective import Term
 from ..core.solver import Solution
 
@@ -57,13 +57,78 @@ def log_probabilities(scores: Floats, loss: str) -> Floats:
         return log_expit(np.vstack([-log_odds, log_odds])).T
     return log_softmax(log_expit(log_odds), axis=0).T
 
+
+def probabilities(scores: Floats, loss: str) -> Floats:
+    """The probabilities themselves, at one exponential each."""
+    log_odds = 2 * scores if loss == "exponential" else scores
+    if len(log_odds) == 1:
+        shares = np.ones((2, log_odds.shape[1]))
+        shares[0] = safe_exp(-log_odds[0])
+    else:
+        # A common factor keeps the likeliest class's share from vanishing.
+        top = np.minimum(log_odds.max(axis=0), 0)
+        shares = 1 / (np.exp(top) + safe_exp(top - log_odds))
+    shares /= shares.sum(axis=0)
+    return shares.T
+
 # %% ../../nbs/learners/01_classifiers.ipynb #33398e34
 def _most_probable(classes: NDArray[Any], scores: Floats) -> NDArray[Any]:
-    return classes[(scores[:, 0] > 0) * 1 if scores.shape[1] == 1 else scores.argmax(axis=1)]
+    return classes.take(scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1))
 
 
+class ScoringClassifier(ClassifierMixin, BaseEstimator):
+    """The predictions of a classifier that has a fitted `Scorer`."""
+
+    classes_: NDArray[Any]
+    _scorer: Scorer
+    _fitted_loss: str
+
+    def _scores(self, X: Table) -> Floats:
+        if not hasattr(self, "classes_"):
+            check_is_fitted(self, "classes_")
+        return self._scorer.of_unchecked(check_rows(self, X, reset=False, finite=False, lazy=True))
+
+    def decision_function(self, X: Table) -> Floats:
+        """One score per row for two classes, positive for the second; else one per class."""
+        scores = self._scores(X)
+        return scores[0] if len(scores) == 1 else scores.T
+
+    def predict_log_proba(self, X: Table) -> Floats:
+        """The logarithm of each class's probability, in the order of `classes_`."""
+        scores, loss = self._scores(X), self._fitted_loss
+        return map_rows(lambda chunk: log_probabilities(chunk.T, loss), scores.T)
+
+    def predict_proba(self, X: Table) -> Floats:
+        """Each class's probability, in the order of `classes_`."""
+        scores, loss = self._scores(X), self._fitted_loss
+        return map_rows(lambda chunk: probabilities(chunk.T, loss), scores.T)
+
+    def predict(self, X: Table) -> NDArray[Any]:
+        """The most probable class of each row."""
+        scores = self._scores(X)
+        return map_rows(partial(_most_probable, self.classes_), scores.T)
+
+    def score(self, X: Table, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows classified rightly."""
+        if not is_lazy(X):
+            return super().score(X, y, sample_weight)
+        right = self.predict(X) == lazy_array(y, "y")
+        weights = check_sample_weight(sample_weight, len(right), lazy=True)
+        return float(right.mean() if weights is None else (right * weights).sum() / weights.sum())
+
+    @property
+    def coef_(self) -> Floats:
+        """The linear model in the input's units: one row for two classes, else one per class."""
+        return self._scorer.coefficients
+
+    @property
+    def intercept_(self) -> Floats:
+        """One intercept per row of `coef_`."""
+        return self._scorer.parameters[:, -1]
+
+# %% ../../nbs/learners/01_classifiers.ipynb #64d78c17
 @dataclass(eq=False, repr=False)
-class ShiftClassifier(Settings, ClassifierMixin, BaseEstimator, ABC):
+class ShiftClassifier(Settings, ScoringClassifier, ABC):
     """A linear or kernel classifier that is fitted for a target."""
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"X_target": True}
@@ -125,47 +190,6 @@ class ShiftClassifier(Settings, ClassifierMixin, BaseEstimator, ABC):
         self._scorer, self._fitted_loss, self.weights_ = scorer, self.loss, weights
         self.n_iter_, self.converged_ = solution.n_iter, solution.converged
         self.objective_ = solution.value
-
-    def _scores(self, X: Table) -> Floats:
-        check_is_fitted(self, "classes_")
-        return self._scorer(check_rows(self, X, reset=False, lazy=True))
-
-    def decision_function(self, X: Table) -> Floats:
-        """One score per row for two classes, positive for the second; else one per class."""
-        scores = self._scores(X)
-        return scores[0] if len(scores) == 1 else scores.T
-
-    def predict_log_proba(self, X: Table) -> Floats:
-        """The logarithm of each class's probability, in the order of `classes_`."""
-        scores, loss = self._scores(X), self._fitted_loss
-        return map_rows(lambda chunk: log_probabilities(chunk.T, loss), scores.T)
-
-    def predict_proba(self, X: Table) -> Floats:
-        """Each class's probability, in the order of `classes_`."""
-        return np.exp(self.predict_log_proba(X))
-
-    def predict(self, X: Table) -> NDArray[Any]:
-        """The most probable class of each row."""
-        scores = self._scores(X)
-        return map_rows(partial(_most_probable, self.classes_), scores.T)
-
-    def score(self, X: Table, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows classified rightly."""
-        if not is_lazy(X):
-            return super().score(X, y, sample_weight)
-        right = self.predict(X) == lazy_array(y, "y")
-        weights = check_sample_weight(sample_weight, len(right), lazy=True)
-        return float(right.mean() if weights is None else (right * weights).sum() / weights.sum())
-
-    @property
-    def coef_(self) -> Floats:
-        """The linear model in the input's units: one row for two classes, else one per class."""
-        return self._scorer.coefficients
-
-    @property
-    def intercept_(self) -> Floats:
-        """One intercept per row of `coef_`."""
-        return self._scorer.parameters[:, -1]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

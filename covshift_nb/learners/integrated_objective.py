@@ -15,7 +15,7 @@ from functools import partial
 import numpy as np
 
 from ..core.design import Design
-from ..core.inputs import Floats
+from ..core.inputs import Floats, count_weighted
 from covshift_nb.core.losses import (
     Derivatives,
     Loss,
@@ -48,8 +48,7 @@ def integrated_loss(loss: Loss, proportion: float, scores: Floats, signs: Floats
 
 def sample_proportion(design: Design, sample_weight: Floats | None) -> float:
     """m / n, with the training rows counted by their weights."""
-    n_train, n_target = design.blocks.sizes
-    return float(n_train if sample_weight is None else sample_weight.sum()) / n_target
+    return count_weighted(design.blocks.samples[0], sample_weight) / design.blocks.sizes[1]
 
 
 def integrated_objective(

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..core.inputs import Floats
 from ..core.lazy import gather
+from ..core.losses import softplus
 
 # %% ../../nbs/ratios/04_ceiling.ipynb #2d2bdf31
 def fit_ceiling(train: Floats, target: Floats, counts: Floats | None, n_target: int) -> float:
@@ -26,9 +27,12 @@ def fit_ceiling(train: Floats, target: Floats, counts: Floats | None, n_target: 
     target = target[target > train.min()]
 
     def loss(ceiling: float) -> float:
-        on_train = counts @ np.logaddexp(0, np.minimum(train, ceiling) + offset)
-        return on_train + scale * np.logaddexp(0, -np.minimum(target, ceiling) - offset).sum()
+        on_train = counts @ softplus(np.minimum(train, ceiling) + offset)
+        return on_train + scale * softplus(-np.minimum(target, ceiling) - offset).sum()
 
     ceilings = np.linspace(train.min(), min(train.max(), train.min() + 10), 41)
     losses = np.array([loss(ceiling) for ceiling in ceilings])
-    return float(ceilings[losses.argmin()]) if losses.min() < loss(np.inf) - 2 else np.inf
+    unlimited, root = loss(np.inf), np.log(n_train) / 2
+    if losses.min() < unlimited - 2:
+        return float(ceilings[losses.argmin()])
+    return float(root) if root > 1 and loss(root) < unlimited - 0.5 else np.inf

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['target_scores', 'cross_fit', 'ClassifierRatio']
+__all__ = ['target_scores', 'cross_fit', 'choose_classifier', 'ClassifierInputs', 'ClassifierRatio']
 
 # %% ../../nbs/ratios/12_classifier.ipynb #7e97e06d
 from numbers import Integral
@@ -66,8 +66,48 @@ def cross_fit(
         scores[held] = target_scores(members[-1], take_rows(rows, held))
     return scores, members
 
+# %% ../../nbs/ratios/12_classifier.ipynb #a99cf4c8
+def choose_classifier(given: Any, rows: Matrix) -> Any:
+    """The user's classifier, or a default that suits the rows."""
+    if given is not None:
+        if not is_classifier(given):
+            raise ValueError(f"classifier must be a classifier, not {given!r}.")
+        return given
+    if sparse.issparse(rows):
+        return make_pipeline(Normalizer(), LogisticRegression(max_iter=1000))
+    return HistGradientBoostingClassifier(
+        max_iter=50, max_leaf_nodes=6, learning_rate=0.15, l2_regularization=10
+    )
+
+
+class ClassifierInputs(BaseRatio):
+    """The reading of tables for a ratio that hands them on to a classifier."""
+
+    classifier: Any
+
+    def _check_samples(self, X: Table, X_target: Table) -> tuple[Matrix, Matrix]:
+        X_target = align_target(X, X_target)
+        self.encoder_ = fit_encoder(self, X, X_target)
+        return self._check_rows(X), self._check_rows(X_target)
+
+    def _check_rows(self, X: Table) -> Matrix:
+        X = unwrap_target(X)
+        if not isinstance(self.classifier, Pipeline) or sparse.issparse(X):
+            return self.encoder_.transform(X)
+        if isinstance(X, pd.DataFrame):
+            return match_columns(self, X, reset=False)
+        return np.asarray(match_columns(self, X, reset=False))
+
+    def _as_numbers(self, rows: Matrix) -> Matrix:
+        return self.encoder_.transform(rows) if isinstance(self.classifier, Pipeline) else rows
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
 # %% ../../nbs/ratios/12_classifier.ipynb #b883d8ff
-class ClassifierRatio(BaseRatio):
+class ClassifierRatio(ClassifierInputs):
     """Importance weights from any classifier, cross-fitted and calibrated.
 
     Parameters
@@ -111,33 +151,6 @@ class ClassifierRatio(BaseRatio):
         self.classifier, self.n_folds = classifier, n_folds
         self.max_weight, self.random_state = max_weight, random_state
 
-    def _check_samples(self, X: Table, X_target: Table) -> tuple[Matrix, Matrix]:
-        X_target = align_target(X, X_target)
-        self.encoder_ = fit_encoder(self, X, X_target)
-        return self._check_rows(X), self._check_rows(X_target)
-
-    def _check_rows(self, X: Table) -> Matrix:
-        X = unwrap_target(X)
-        if not isinstance(self.classifier, Pipeline) or sparse.issparse(X):
-            return self.encoder_.transform(X)
-        if isinstance(X, pd.DataFrame):
-            return match_columns(self, X, reset=False)
-        return np.asarray(match_columns(self, X, reset=False))
-
-    def _as_numbers(self, rows: Matrix) -> Matrix:
-        return self.encoder_.transform(rows) if isinstance(self.classifier, Pipeline) else rows
-
-    def _classifier(self, rows: Matrix) -> Any:
-        if self.classifier is not None:
-            if not is_classifier(self.classifier):
-                raise ValueError(f"classifier must be a classifier, not {self.classifier!r}.")
-            return self.classifier
-        if sparse.issparse(rows):
-            return make_pipeline(Normalizer(), LogisticRegression(max_iter=1000))
-        return HistGradientBoostingClassifier(
-            max_iter=50, max_leaf_nodes=6, learning_rate=0.15, l2_regularization=10
-        )
-
     def _fit(self, train: Matrix, target: Matrix, sample_weight: Floats | None) -> LogRatios:
         if not isinstance(self.n_folds, Integral) or self.n_folds < 2:
             raise ValueError(f"n_folds must be a whole number, at least 2, not {self.n_folds!r}.")
@@ -150,7 +163,7 @@ class ClassifierRatio(BaseRatio):
         )
         weighted, seed = sample_weight is not None, int(generator.integers(2**31))
         scores, self.classifiers_ = cross_fit(
-            self._classifier(train), sample.pool, rows, weighted, seed
+            choose_classifier(self.classifier, train), sample.pool, rows, weighted, seed
         )
         self._curve = calibrate(sample.pool, scores)
         self.evidence_ = sample.pool.evidence(held_out := self._curve(scores))
@@ -166,8 +179,3 @@ class ClassifierRatio(BaseRatio):
             return np.zeros(rows.shape[0])
         scores = np.mean([target_scores(member, rows) for member in self.classifiers_], axis=0)
         return factor * self._curve(scores)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags

@@ -22,7 +22,7 @@ from scipy.special import expit
 
 from ..core.folds import assign_folds
 from ..core.inputs import Floats, Matrix, Seed, make_generator
-from ..core.losses import Derivatives, logistic_loss, signed_loss
+from ..core.losses import Derivatives, logistic_loss, signed_loss, softplus
 
 # %% ../../nbs/ratios/11_held_out.ipynb #d50714fa
 Rows: TypeAlias = NDArray[np.intp]
@@ -60,7 +60,8 @@ class Pool:
 
     def gain(self, log_ratios: Floats) -> float:
         """The log-likelihood beyond that of uniform weights, in nats."""
-        return float(self.uniform.value.sum() - self.losses(log_ratios).value.sum())
+        losses = softplus(-self.signs * (log_ratios + self.offset))
+        return float(self.uniform.value.sum() - (self.counts * losses).sum())
 
     def evidence(self, log_ratios: Floats) -> float:
         """The gain, or none if a side has so few rows that holding one out leaves no sample."""
@@ -154,7 +155,7 @@ class Curve(NamedTuple):
 
     def __call__(self, scores: Floats) -> Floats:
         line = self.slope * scores + self.intercept
-        return np.logaddexp(line, self.floor) - np.logaddexp(0, line - self.ceiling)
+        return self.floor + softplus(line - self.floor) - softplus(line - self.ceiling)
 
     def jacobian(self, scores: Floats) -> Floats:
         """The derivatives in the four parameters, of shape (4, rows)."""

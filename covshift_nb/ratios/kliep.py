@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['straight_loss', 'KLIEP']
+__all__ = ['straight_loss', 'straight_term', 'KLIEP']
 
 # %% ../../nbs/ratios/06_kliep.ipynb #e102a760
 from dataclasses import dataclass
@@ -24,6 +24,11 @@ def straight_loss(scores: Floats) -> Derivatives:
     return Derivatives(scores, np.ones_like(scores), np.zeros_like(scores))
 
 
+def straight_term(proportion: float) -> Term:
+    """The target's term, m / n times the sum of its scores."""
+    return Term(straight_loss, scale=proportion, straight=True)
+
+
 @dataclass(eq=False, repr=False)
 class KLIEP(PenalizedRatio):
     """Importance weights that maximise the likelihood of the target rows, in log-linear form.
@@ -32,7 +37,7 @@ class KLIEP(PenalizedRatio):
     """
 
     def _terms(self, proportion: float) -> tuple[Term, Term]:
-        return Term(exponential_loss), Term(straight_loss, scale=proportion)
+        return Term(exponential_loss), straight_term(proportion)
 
     def _to_log_ratio(self, scores: Floats) -> Floats:
         return -scores

@@ -21,7 +21,7 @@ from ..core.inputs import Floats, Matrix, warn_caller
 from ..core.lazy import refuse_lazy
 from ..core.objective import Term
 from .identity import LogRatios
-from .kliep import straight_loss
+from .kliep import straight_term
 from .mean_matching import match_means, smoothed_hinge
 from .penalized import PenalizedRatio
 from .ulsif import clipped_log_ratio
@@ -53,7 +53,7 @@ class KMM(PenalizedRatio):
         return self.max_weight or np.inf
 
     def _terms(self, proportion: float) -> tuple[Term, Term]:
-        return Term(partial(smoothed_hinge, self._bound)), Term(straight_loss, scale=proportion)
+        return Term(partial(smoothed_hinge, self._bound)), straight_term(proportion)
 
     def _to_log_ratio(self, scores: Floats) -> Floats:
         return clipped_log_ratio(scores, self._bound)

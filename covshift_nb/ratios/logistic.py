@@ -14,7 +14,7 @@ from functools import partial
 
 import numpy as np
 
-from ..core.inputs import Floats, Matrix
+from ..core.inputs import Floats, Matrix, count_weighted
 from ..core.kernels import Kernel
 from ..core.losses import logistic_loss, signed_loss
 from ..core.objective import Term
@@ -91,9 +91,9 @@ class LogisticRatio(PenalizedRatio):
         if self.C != "auto":
             return fitted
         n_target = target.shape[0]
-        n_train = train.shape[0] if sample_weight is None else float(sample_weight.sum())
         some = self._log_ratio(target[:: max(n_target // 100_000, 1)])
-        constant = np.log(n_train / n_target)  # which makes minus the score a true log ratio
+        # This constant makes minus the score a true log ratio.
+        constant = np.log(count_weighted(train, sample_weight) / n_target)
         ceiling = fit_ceiling(fitted.train + constant, some + constant, sample_weight, n_target)
         self._ceiling = ceiling - constant
         return fitted._replace(train=np.minimum(fitted.train, self._ceiling))

@@ -95,7 +95,7 @@ def match_means(
     """Solve the quadratic program on a design of training and target rows."""
     (n_train, n_target), rows = design.blocks.sizes, design.first_sample().blocks
     counts = np.ones(n_train) if sample_weight is None else sample_weight
-    goal = _weighted_sum(RowBlocks(design.blocks.samples[1:], rows.transform), np.ones(n_target))
+    goal = _weighted_sum(design.blocks.part(1), np.ones(n_target))
     goal *= counts.sum() / n_target
 
     def distance(weights: Floats) -> float:

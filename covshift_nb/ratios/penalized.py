@@ -6,25 +6,38 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['SEARCH_ROWS', 'LINEAR_SEARCH_ROWS', 'bounded_error', 'search_bandwidth', 'PenalizedRatio']
+__all__ = ['SEARCH_ROWS', 'LINEAR_SEARCH_ROWS', 'bounded_error', 'Trial', 'search_bandwidth', 'RatioLosses', 'PenalizedRatio']
 
 # %% ../../nbs/ratios/03_penalized.ipynb #47ba86e1
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from ..core.blocks import name_non_finite
-from ..core.design import Basis, Design, Settings, check_positive, make_design
+from covshift_nb.core.design import (
+    Basis,
+    Design,
+    Settings,
+    check_positive,
+    make_design,
+    store_features,
+)
 from ..core.folds import assign_folds
-from ..core.inputs import Floats, Matrix, make_generator
+from covshift_nb.core.inputs import (
+    Floats,
+    Matrix,
+    Table,
+    check_rows,
+    count_weighted,
+    make_generator,
+)
 from ..core.kernels import Kernel
 from ..core.lazy import gather, is_lazy
+from ..core.losses import safe_exp
 from ..core.objective import Term
-from ..core.solver import Solution
 from .identity import BaseRatio, LogRatios
 from covshift_nb.ratios.penalty import (
     TIE,
@@ -39,7 +52,7 @@ from covshift_nb.ratios.penalty import (
 def bounded_error(side: int, proportion: float, log_ratios: Floats) -> Floats:
     """The held-out loss of rows from the training (0) or the target (1) sample."""
     k = 4.0
-    share = expit(log_ratios - np.log(k))
+    share = 1 / (1 + k * safe_exp(-log_ratios))
     return k**2 / 2 * (proportion / k * (1 - share) ** 2 if side else share**2)
 
 # %% ../../nbs/ratios/03_penalized.ipynb #cab98e6f
@@ -65,42 +78,46 @@ def _thin(rows: Matrix, counts: Floats | None, limit: int) -> tuple[Matrix, Floa
     rows, few = gather(rows[drawn], None if counts is None else counts[drawn])
     return rows, np.ones(rows.shape[0]) if few is None else few
 
+# %% ../../nbs/ratios/03_penalized.ipynb #c49398b6
+class Trial(NamedTuple):
+    """A design, and the best penalty for it."""
+
+    design: Design
+    candidate: Candidate
+
 
 def search_bandwidth(
     samples: list[Matrix], basis: Basis, validation: Validation, sample_weight: Floats | None
-) -> tuple[float | None, Candidate]:
-    """The kernel's `gamma`, unless the basis fixes it, and the best penalty for it."""
+) -> Trial:
+    """The best penalty, at the best `gamma` if that is an RBF kernel's and is left open."""
 
-    def attempt(gamma: float | None, C: float | None = None) -> tuple[float | None, Candidate]:
+    def attempt(gamma: float | None, C: float | None = None) -> Trial:
         design = make_design(samples, replace(basis, gamma=gamma), sample_weight)
-        return design.gamma, choose_candidate(search_penalty(design, validation, C))
+        return Trial(design, choose_candidate(search_penalty(design, validation, C)))
 
-    first = best = attempt(basis.gamma)
-    if basis.kernel != "rbf" or basis.gamma is not None or first[0] is None:
-        return first
+    best = attempt(basis.gamma)
+    gamma, first_gain = best.design.gamma, best.candidate.gain
+    if basis.kernel != "rbf" or basis.gamma is not None or gamma is None:
+        return best
     # A narrower kernel has more ways to be lucky, so it must win clearly.
     for factors, margin in [([1 / 4, 1 / 32], -TIE), ([4.0, 16.0, 64.0], 4 * TIE)]:
         for factor in factors:
             # A wider kernel needs no stronger a penalty, so its path can skip the beginning.
-            known = best[1].C if factor < 1 and best[1].convincing else None
-            trial = attempt(first[0] * factor, known)
-            if not trial[1].convincing or trial[1].gain <= best[1].gain + margin:
+            known = best.candidate.C if factor < 1 and best.candidate.convincing else None
+            trial = attempt(gamma * factor, known)
+            if (
+                not trial.candidate.convincing
+                or trial.candidate.gain <= best.candidate.gain + margin
+            ):
                 break
             best = trial
-        if best[1].gain > first[1].gain + TIE:
+        if best.candidate.gain > first_gain + TIE:
             break
     return best
 
-# %% ../../nbs/ratios/03_penalized.ipynb #d8979029
-@dataclass(eq=False, repr=False)
-class PenalizedRatio(Settings, BaseRatio):
-    """A ratio that minimises one loss on training rows, another on target rows, and a ridge."""
-
-    _finds_non_finite = _takes_dask = True
-    C: float | str = "auto"
-    _: KW_ONLY
-    kernel: str | Kernel = "rbf"
-    max_weight: float | None = None
+# %% ../../nbs/ratios/03_penalized.ipynb #d4f53523
+class RatioLosses(ABC):
+    """What one ratio method minimises, and how its held-out rows are judged."""
 
     @abstractmethod
     def _terms(self, proportion: float) -> tuple[Term, Term]:
@@ -132,55 +149,62 @@ class PenalizedRatio(Settings, BaseRatio):
             assign_folds(samples, sample_weight=counts, random_state=basis.random_state),
             np.append(counts, np.ones(n_target)),
             len(counts),
+            LINEAR_SEARCH_ROWS if basis.kernel == "linear" else 2 * SEARCH_ROWS,
         )
+
+# %% ../../nbs/ratios/03_penalized.ipynb #d8979029
+@dataclass(eq=False, repr=False)
+class PenalizedRatio(Settings, RatioLosses, BaseRatio):
+    """A ratio that minimises one loss on training rows, another on target rows, and a ridge."""
+
+    _finds_non_finite = _takes_dask = True
+    C: float | str = "auto"
+    _: KW_ONLY
+    kernel: str | Kernel = "rbf"
+    max_weight: float | None = None
 
     def _choose(self, samples: list[Matrix], sample_weight: Floats | None) -> tuple[Design, float]:
         """The design and the prior variance for the final fit."""
         basis = Basis.of(self)
         if self.C != "auto":
             check_positive("C, unless it is 'auto',", self.C)
-            return make_design(samples, basis, sample_weight), float(self.C)
-        linear = basis.kernel == "linear"
-        limit = LINEAR_SEARCH_ROWS if linear else SEARCH_ROWS
-        (train, few), (target, _) = (
+            return make_design(samples, basis, sample_weight, store=False), float(self.C)
+        limit = LINEAR_SEARCH_ROWS if basis.kernel == "linear" else SEARCH_ROWS
+        (train, few), target = (
             _thin(samples[0], sample_weight, limit),
-            _thin(samples[1], None, limit),
+            _thin(samples[1], None, limit)[0],
         )
         name_non_finite([train, target])
+        basis = replace(basis, n_components=basis.n_components or _search_rank(train.shape[1]))
         validation = self._validation([train, target], few, basis)
-        if linear:
-            design = make_design([train, target], basis, few)
-            chosen = choose_candidate(search_penalty(design, validation))
-            if max(rows.shape[0] for rows in samples) <= limit and not any(
-                map(is_lazy, [*samples, sample_weight])
-            ):
-                return design, chosen.C
-        else:
-            basis = replace(basis, n_components=basis.n_components or _search_rank(train.shape[1]))
-            validation = replace(validation, enough_rows=2 * SEARCH_ROWS)
-            gamma, chosen = search_bandwidth([train, target], basis, validation, few)
-            basis = replace(basis, gamma=gamma)
+        design, chosen = search_bandwidth([train, target], basis, validation, few)
+        thinned = max(rows.shape[0] for rows in samples) > limit
+        if thinned or any(map(is_lazy, [*samples, sample_weight])):
+            basis = replace(basis, gamma=design.gamma)
+            design = make_design(samples, basis, sample_weight, store=False)
         # C is a prior and holds for any number of rows. But if the search found nothing, more
         # rows must not turn the same prior into visible noise.
-        share = 1 if chosen.convincing else len(few) / samples[0].shape[0]
-        return make_design(samples, basis, sample_weight), chosen.C * share
-
-    def _solve(self, design: Design, proportion: float, counts: Floats | None) -> Solution:
-        objective = design.objective(self._weighted_terms(proportion, counts), [self.C_])
-        start = uniform_solution(design, self._uniform_score(proportion))
-        return self._minimize(objective, start)
+        return design, chosen.C * (1 if chosen.convincing else len(few) / samples[0].shape[0])
 
     def _fit(self, train: Matrix, target: Matrix, sample_weight: Floats | None) -> LogRatios:
         self._check_solver_settings()
         design, self.C_ = self._choose([train, target], sample_weight)
-        n_train = train.shape[0] if sample_weight is None else float(sample_weight.sum())
-        solution = self._solve(design, n_train / target.shape[0], sample_weight)
+        proportion = count_weighted(train, sample_weight) / target.shape[0]
+        terms = self._weighted_terms(proportion, sample_weight)
+        objective = design.objective(terms, [self.C_]).condensed()
+        objective = replace(objective, blocks=store_features(objective.blocks))
+        start = uniform_solution(design, self._uniform_score(proportion))
+        solution = self._minimize(objective, start)
         self._scorer, self.gamma_ = design.scorer(solution.parameters), design.gamma
         self.n_iter_, self.converged_ = solution.n_iter, solution.converged
+        log_ratios = self._to_log_ratio(objective.blocks.part(0).scores(solution.parameters)[0])
         # With many rows per parameter the model cannot have memorised them.
-        honest = min(design.blocks.sizes) > 20 * design.blocks.n_columns
-        some_target = target[:: max(target.shape[0] // 2000, 1)]
-        return LogRatios(self._log_ratio(train), self._log_ratio(some_target) if honest else None)
+        if min(design.blocks.sizes) <= 20 * design.blocks.n_columns:
+            return LogRatios(log_ratios)
+        return LogRatios(log_ratios, self._log_ratio(target[:: max(target.shape[0] // 2000, 1)]))
+
+    def _check_rows(self, X: Table) -> Matrix:
+        return check_rows(self, X, reset=False, finite=False, lazy=True)
 
     def _log_ratio(self, rows: Matrix) -> Floats:
-        return self._to_log_ratio(self._scorer(rows)[0])
+        return self._to_log_ratio(self._scorer.of_unchecked(rows)[0])

@@ -13,8 +13,9 @@ __all__ = ['TIE', 'held_out_weights', 'Candidate', 'Validation', 'uniform_soluti
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,8 +39,10 @@ def held_out_weights(folds: Folds, counts: Floats) -> Floats:
 
 
 def _leave_out(term: Term, counts: Floats, held_out: Floats) -> Term:
+    """The term with one score per fold, each without the rows that the fold holds out."""
     kept = counts - held_out
-    return replace(term, weights=kept * (counts.sum() / kept.sum()))
+    kept *= counts.sum() / kept.sum(axis=1, keepdims=True)
+    return replace(term, weights=kept, n_scores=len(kept))
 
 # %% ../../nbs/ratios/02_penalty.ipynb #f3cbc1e0
 class Candidate(NamedTuple):
@@ -76,8 +79,9 @@ class Validation:
         """Where the training rows and the target rows are among all rows."""
         return slice(self.n_train), slice(self.n_train, None)
 
-    def held_out(self) -> list[Floats]:
-        """The folds worth running: those that leave rows of both samples to fit on."""
+    @cached_property
+    def held_out(self) -> Floats:
+        """The weights held out by the folds that leave rows of both samples to fit on."""
         usable = [
             held
             for held in held_out_weights(self.folds, self.counts)
@@ -85,15 +89,25 @@ class Validation:
         ]
         # Large samples are measured precisely enough by fewer folds.
         smaller = min(self.n_train, len(self.counts) - self.n_train)
-        return usable[: math.ceil(self.enough_rows / smaller)]
+        return np.reshape(usable[: math.ceil(self.enough_rows / smaller)], (-1, len(self.counts)))
 
-    def losses(self, scores: Floats) -> Floats:
-        """The criterion for each row."""
-        pairs = zip(self.criterion, self.sides, strict=True)
-        return np.hstack([loss(scores[0, side]) for loss, side in pairs])
+    @cached_property
+    def _entries(self) -> list[tuple[Any, Any, Floats]]:
+        """For each sample, the fold, the row and the weight of whatever is held out."""
+        folds, rows = self.held_out.nonzero()
+        masks = rows < self.n_train, rows >= self.n_train
+        return [(folds[at], rows[at], self.held_out[folds[at], rows[at]]) for at in masks]
 
-    def standard_error(self, gains: Floats, held: Floats) -> float:
-        """The standard error of the sum of rows' gains, each already times its `held` weight."""
+    def judge(self, C: float, scores: Floats) -> Candidate:
+        """The candidate whose folds gave these scores, of shape (folds, rows)."""
+        gains = np.zeros(len(self.counts))
+        for loss, (folds, rows, held) in zip(self.criterion, self._entries, strict=True):
+            losses = loss(np.append(scores[folds, rows], self.uniform))
+            gains += np.bincount(rows, held * (losses[-1] - losses[:-1]), len(gains))
+        return Candidate(C, float(gains.sum()), self._standard_error(gains))
+
+    def _standard_error(self, gains: Floats) -> float:
+        held = self.held_out.sum(axis=0)
         # The size of each sample is fixed, so its mean gain adds no variance.
         means = [gains[side].sum() / (held[side].sum() or 1.0) for side in self.sides]
         deviations = gains - held * np.repeat(means, [self.n_train, len(held) - self.n_train])
@@ -120,25 +134,20 @@ def penalty_path(
     design: Design, validation: Validation, C: float | None = None
 ) -> Iterator[Candidate]:
     """Candidates from a strong penalty, or from a given one, to ever weaker ones."""
-    counts, held_out = validation.counts, validation.held_out()
-    sides = list(zip(validation.terms, validation.sides, strict=True))
-    terms = [
-        [_leave_out(term, counts[side], held[side]) for term, side in sides] for held in held_out
-    ]
-    solutions = [uniform_solution(design, validation.uniform)] * len(held_out)
-    baseline = validation.losses(np.full((1, len(counts)), validation.uniform))
-    C = C or strongest_penalty(design, validation)
+    counts, held_out = validation.counts, validation.held_out
+    C, n_folds = C or strongest_penalty(design, validation), len(held_out)
+    if not n_folds:
+        yield Candidate(C, 0.0, 0.0)
+        return
+    sides = zip(validation.terms, validation.sides, strict=True)
+    terms = [_leave_out(term, counts[side], held_out[:, side]) for term, side in sides]
+    objective = replace(design.objective(terms, [1.0] * n_folds), alike=True).condensed()
+    solution = uniform_solution(design, validation.uniform)
+    solution = solution._replace(parameters=solution.parameters.repeat(n_folds, axis=0))
     while True:
-        gains = np.zeros(len(counts))
-        for fold, held in enumerate(held_out):
-            # Folds differ little, so the one just solved lends its Hessian to the next.
-            start = solutions[fold]._replace(hessian=solutions[fold - 1].hessian)
-            objective = design.objective(terms[fold], [C])
-            solutions[fold] = minimize(objective, start, tol=1e-4, max_iter=30, warn=False)
-            scores = design.blocks.scores(solutions[fold].parameters)
-            gains += held * (baseline - validation.losses(scores))
-        error = validation.standard_error(gains, sum(held_out, np.zeros(len(counts))))
-        yield Candidate(C, float(gains.sum()), error)
+        penalized = replace(objective, ridge=objective.ridge / C)
+        solution = minimize(penalized, solution, tol=1e-4, max_iter=30, warn=False)
+        yield validation.judge(C, design.blocks.scores(solution.parameters))
         C *= 10**0.5
 
 # %% ../../nbs/ratios/02_penalty.ipynb #fea6dc6c

@@ -51,7 +51,7 @@ def promised_gains(terms: Floats, chosen: Floats, slope: Floats, curvature: Floa
     weighted = basis * curvature[:, None]
     products = np.column_stack([weighted, slope]).T @ terms
     overlap = np.linalg.solve(weighted.T @ basis + 1e-6 * np.eye(basis.shape[1]), products[:-1])
-    size = np.einsum("i,ij,ij->j", curvature, terms, terms)
+    size = np.array([curvature * term @ term for term in terms.T])
     remaining = size - (overlap * products[:-1]).sum(axis=0)
     return (products[-1] - slope @ basis @ overlap) ** 2 / (2 * remaining + 2e-3 * size + 1e-9)
 
@@ -128,7 +128,7 @@ def sparse_model(pool: Pool, view: View) -> tuple[Model, list[Shape]] | None:
             return None
     assert fit is not None
     score = LinearScore(partial(shape_features, chosen), fit.solution.parameters[0], pool.offset)
-    return Model(leave_one_out(pool, features, 1.0, fit)[0], score, price), chosen
+    return Model(leave_one_out(pool, RowBlocks([features]), 1.0, fit)[0], score, price), chosen
 
 # %% ../../nbs/ratios/14_sharp_models.ipynb #3f61c73c
 @dataclass(frozen=True)

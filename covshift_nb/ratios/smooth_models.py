@@ -22,7 +22,7 @@ from scipy.special import ndtr, ndtri, softmax
 from sklearn.cluster import KMeans
 from sklearn.utils.extmath import row_norms
 
-from ..core.blocks import Features, RowBlocks, column_moments
+from ..core.blocks import Block, Features, RowBlocks, column_moments
 from ..core.inputs import Floats, Matrix
 from ..core.kernels import rbf
 from ..core.losses import Derivatives, logistic_loss, signed_loss
@@ -109,15 +109,20 @@ def _step(pool: Pool, leverage: Floats, slope: Floats, curvature: Floats) -> Flo
     return leverage * pool.over_units(slope) / remaining
 
 
-def leave_one_out(pool: Pool, features: Floats, ridge: float, fit: Fit) -> tuple[Floats, Solution]:
+def _leverages(whitening: Floats, block: Block) -> Floats:
+    whitened = block.features().matrix @ whitening[:-1]
+    whitened += whitening[-1]
+    return row_norms(whitened, squared=True)
+
+
+def leave_one_out(pool: Pool, blocks: RowBlocks, ridge: float, fit: Fit) -> tuple[Floats, Solution]:
     """Each row's log ratio had its unit been left out, and the solution with its exact Hessian."""
     _, slope, curvature = pool.losses(fit.fitted)
-    hessian = Features(features).gram(curvature)
-    penalty = np.diag(np.append(np.full(features.shape[1], ridge), 1e-6))
+    hessian = blocks.sum(lambda block, part: block.features().gram(part), [curvature])
+    penalty = np.diag(np.append(np.full(blocks.n_columns, ridge), 1e-6))
     whitening = lapack.dtrtri(np.linalg.cholesky(hessian + penalty), lower=True)[0].T
-    whitened = features @ whitening[:-1]
-    whitened += whitening[-1]
-    held_out = fit.fitted + _step(pool, row_norms(whitened, squared=True), slope, curvature)
+    leverages = np.concatenate(blocks.map(partial(_leverages, whitening)))
+    held_out = fit.fitted + _step(pool, leverages, slope, curvature)
     held_out -= _step(pool, 1 / pool.uniform.curvature.sum(), *pool.uniform[1:])
     return held_out, fit.solution._replace(hessian=hessian)
 
@@ -167,13 +172,11 @@ def search_ridge(
 
 def ridge_model(pool: Pool, view: View, features: Callable[[View], Floats]) -> Model:
     """The ridge logistic model on these features with the largest leave-one-out gain."""
-    matrix = features(view)
-    blocks = RowBlocks([matrix])
+    blocks = RowBlocks([features(view)])
 
     def judge(ridge: float, start: Solution | None) -> tuple[float, Solution, Floats]:
-        held_out, solution = leave_one_out(
-            pool, matrix, ridge, fit_ridge(pool, blocks, ridge, start)
-        )
+        fit = fit_ridge(pool, blocks, ridge, start)
+        held_out, solution = leave_one_out(pool, blocks, ridge, fit)
         return pool.gain(held_out), solution, held_out
 
     _, solution, held_out = search_ridge(pool, blocks, judge)

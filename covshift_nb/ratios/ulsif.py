@@ -52,7 +52,9 @@ class ULSIF(PenalizedRatio):
         if not (isinstance(self.alpha, Real) and 0 <= self.alpha < 1):
             raise ValueError(f"alpha must be at least 0 and below 1, not {self.alpha!r}.")
         target_loss = partial(squared_loss, self.alpha * proportion, proportion)
-        return Term(partial(squared_loss, 1 - self.alpha, 0.0)), Term(target_loss)
+        return Term(partial(squared_loss, 1 - self.alpha, 0.0)), Term(
+            target_loss, straight=self.alpha == 0
+        )
 
     def _held_out_loss(self, side: int, proportion: float, scores: Floats) -> Floats:
         relative = np.exp(self._to_log_ratio(scores))
