@@ -9,6 +9,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 from covshift_nb import datasets
@@ -40,6 +41,17 @@ def test_selection_takes_raw_frames_and_keeps_rows_with_their_labels():
     np.testing.assert_array_equal(sample.X_target.index, sample.y_target)
     product = sample.weights * datasets.selection_probability(X)[sample.y - 7]
     np.testing.assert_allclose(product, product[0])
+
+
+def test_selection_takes_sparse_rows_with_a_number_for_each():
+    X, y = sparse.eye_array(400, format="csr"), np.arange(400)
+    sample = datasets.make_selection_bias(X, y, by=y)
+    np.testing.assert_array_equal(sample.X.argmax(axis=1), sample.y)
+    assert sample.y.mean() > sample.y_target.mean() + 40
+    with pytest.raises(ValueError, match="one number per row"):
+        datasets.make_selection_bias(X, y)
+    with pytest.raises(ValueError, match="too few"):
+        datasets.make_selection_bias(X[:2], y[:2], by=y[:2], target_share=0.9)
 
 
 @pytest.mark.parametrize("name", sorted({entry.dataset for entry in files.registry().values()}))

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.optimize import brentq
 from scipy.special import expit, ndtri
 from sklearn.utils import _safe_indexing, check_consistent_length
@@ -26,12 +27,17 @@ def _normal_scores(frame: pd.DataFrame) -> Floats:
 
 def _bias_direction(X: Table, by: Any) -> Floats:
     """One standardised number per row, along which selection will vary."""
-    frame = pd.DataFrame(X)
-    if by is None:
-        chosen = frame.select_dtypes(["number", "bool"])
+    if np.ndim(by):
+        chosen = pd.DataFrame(np.asarray(by))
+    elif sparse.issparse(X):
+        raise ValueError("For a sparse X, pass one number per row as `by`, such as its row sums.")
+    elif by is None:
+        chosen = pd.DataFrame(X).select_dtypes(["number", "bool"])
+    elif by in (frame := pd.DataFrame(X)):
+        chosen = frame[[by]]
     else:
-        chosen = frame[[by]] if np.ndim(by) == 0 else pd.DataFrame(np.asarray(by))
-    check_consistent_length(frame, chosen)
+        raise ValueError(f"by={by!r} is not a column of X, which has {list(frame)[:10]}.")
+    check_consistent_length(X, chosen)
     scores = _normal_scores(chosen)
     if not scores.any():
         raise ValueError("Selection needs a numeric column that varies.")
@@ -50,7 +56,7 @@ def selection_probability(
     Parameters
     ----------
     X : array or DataFrame
-        The whole table. It may have gaps and text columns.
+        The whole table. It may have gaps and text columns; if sparse, `by` must be numbers.
     by : column name, column position of an array, or one number per row, optional
         What selection favours; by default the first principal component of the numeric columns.
     strength : float
@@ -66,6 +72,8 @@ def selection_probability(
     """
     if not 0 <= floor < share < 1:
         raise ValueError(f"Need 0 <= floor < share < 1, but floor={floor} and share={share}.")
+    if not np.isfinite(strength):
+        raise ValueError(f"strength must be a finite number, not {strength}.")
     log_odds = strength * _bias_direction(X, by)
 
     def probability(offset: float) -> Floats:
@@ -113,6 +121,8 @@ def make_selection_bias(
     probability = selection_probability(X, **selection)
     target, pool = np.split(generator.permutation(len(y)), [round(target_share * len(y))])
     train = pool[generator.random(len(pool)) < probability[pool]]
+    if not (len(train) and len(target)):
+        raise ValueError(f"{len(y)} rows are too few: the training sample or the target is empty.")
     weights = 1 / probability[train]
     parts = [_safe_indexing(table, rows) for rows in (train, target) for table in (X, y)]
     return BiasedSample._make([*parts, weights / weights.mean()])

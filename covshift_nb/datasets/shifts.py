@@ -10,10 +10,12 @@ __all__ = ['SHIFT_KINDS', 'Mixture', 'shift_distributions', 'make_shift']
 
 # %% ../../nbs/datasets/01_shifts.ipynb #c624add1
 from dataclasses import dataclass, replace
+from numbers import Integral
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal
+from sklearn.utils import check_scalar
 
 from ..core.inputs import Floats, Seed, make_generator
 
@@ -102,10 +104,16 @@ def make_shift(
         n_columns = 50 if kind == "sparse" else 5
     if n_columns < (fewest := 2 if kind == "interaction" else 1):
         raise ValueError(f"The kind {kind!r} needs n_columns of at least {fewest}.")
+    n_target = n_rows if n_target is None else n_target
+    check_scalar(n_rows, "n_rows", Integral, min_val=1)
+    check_scalar(n_target, "n_target", Integral, min_val=1)
+    most = 10 if kind == "interaction" else np.inf  # beyond 10, the correlation is all but 1
+    if not abs(strength) < most:
+        raise ValueError(f"strength must lie between {-most} and {most}, not {strength}.")
     generator = make_generator(random_state)
     train, target = shift_distributions(kind, n_columns, strength)
     X = train.sample(n_rows, generator)
-    X_target = target.sample(n_rows if n_target is None else n_target, generator)
+    X_target = target.sample(n_target, generator)
     weights = np.exp(target.log_density(X) - train.log_density(X))
     if kind == "skewed":
         units = np.logspace(-3, 5, n_columns)
