@@ -1512,6 +1512,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                  'covshift_nb/filters/selector.py'),
                                               'covshift_nb.filters.selector.RankedSelector.plot': ( 'filters/selector.html#rankedselector.plot',
                                                                                                     'covshift_nb/filters/selector.py'),
+                                              'covshift_nb.filters.selector.RankedSelector.ranking_': ( 'filters/selector.html#rankedselector.ranking_',
+                                                                                                        'covshift_nb/filters/selector.py'),
                                               'covshift_nb.filters.selector.RankedSelector.to_frame': ( 'filters/selector.html#rankedselector.to_frame',
                                                                                                         'covshift_nb/filters/selector.py'),
                                               'covshift_nb.filters.selector.RankedSelector.transform': ( 'filters/selector.html#rankedselector.transform',

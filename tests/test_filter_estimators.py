@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn import config_context
-from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine
 from sklearn.feature_selection import f_classif
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -218,6 +218,34 @@ def test_classifiers_refuse_a_gap_in_a_column_that_they_ignore(model, bad):
     X[5, 3] = bad
     with pytest.raises(ValueError, match=r"NaN|infinity"):
         model.predict(X)
+
+
+def test_gaussian_svm_ignores_a_far_origin():
+    X, y = make_signal(n_rows=200, n_columns=4)
+    model = cs.ShrinkageSVC(degree=0, gamma=0.3)
+    near, far = (model.fit(rows, y).decision_function(rows) for rows in (X, X + 1e9))
+    assert_allclose(far, near, atol=1e-4)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+def test_naive_bayes_follows_a_separator_in_any_unit(unit):
+    X, y = make_signal(shift=0)
+    X[:, 0], X[:, 1] = unit * y, unit
+    assert cs.PooledNaiveBayes().fit(X, y).score(X, y) == 1
+
+
+def test_a_quantity_in_whole_numbers_draws_a_warning():
+    X, y = load_diabetes(return_X_y=True)
+    with pytest.warns(UserWarning, match="214 classes in 442 rows"):
+        cs.FilterSelector(k=3).fit(X, y)
+
+
+def test_a_refit_ranks_anew():
+    X, y = make_signal(n_columns=8)
+    selector = cs.FilterSelector(k=2)
+    first = selector.fit(X, y).ranking_
+    assert_array_equal(first, stats.rankdata(-cs.s2n_score(X, y)))
+    assert_array_equal(selector.fit(X[:, ::-1], y).ranking_, first[::-1])
 
 
 def test_svm_names_a_kernel_that_swamps_the_shrinkage():

@@ -26,7 +26,7 @@ from .univariate import Labelled, check_labelled, checked_moments
 def gaussian_scores(data: Labelled) -> tuple[Floats, Floats]:
     """Each class's coefficients and intercept, for normal columns with a pooled variance."""
     moments = checked_moments(data)
-    variance = moments.pooled_variance
+    variance = np.maximum(moments.pooled_variance, 1e-9 * moments.offsets.var(axis=0))
     slopes = moments.offsets / np.where(variance > 0, variance, 1)
     midpoints = moments.origin + moments.offsets / 2
     return slopes, np.log(moments.totals[:, 0]) - (slopes * midpoints).sum(axis=1)

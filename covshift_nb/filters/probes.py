@@ -119,8 +119,6 @@ def merge_copies(X: Matrix, y: Any, weights: Floats) -> tuple[Matrix, Any, Float
     if min(group_equal_rows([plain[:, half::2]]).max() + 1 for half in (0, 1)) < 0.9 * n_distinct:
         return X, y, weights
     labels = pd.factorize(y.ravel(), use_na_sentinel=False)[0]
-    groups = pd.factorize(groups * (labels.max() + 1) + labels)[
-        0
-    ]  # numbered in order of appearance
+    groups = pd.factorize(groups * (labels.max() + 1) + labels)[0]  # in order of appearance
     first = np.unique(groups, return_index=True)[1]
     return X[first], y[first], np.bincount(groups, weights).astype(float)

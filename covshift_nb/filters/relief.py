@@ -88,6 +88,7 @@ def relief_score(
         shares = (np.outer(weights[centres], group) for group in np.eye(2))
         return np.array([sum_differences(rows, ruler, centres, found, s) for s in shares])
 
+    # Labels within 0.5 of the centre's are hits, and all others are misses.
     to_hits, to_misses = sum_over_neighbors(
         X,
         ruler._replace(squared=True),

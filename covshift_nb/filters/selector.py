@@ -10,6 +10,7 @@ __all__ = ['SCORES', 'UNIVARIATE', 'score_name', 'as_score', 'plot_scores', 'bes
 
 # %% ../../nbs/filters/09_selector.ipynb #3dac0de3
 import math
+from functools import cached_property
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -131,17 +132,21 @@ def plot_scores(selector: RankedSelector, ax: Axes | None = None) -> Axes:
     ax.legend(fontsize="small")
     return ax
 
-# %% ../../nbs/filters/09_selector.ipynb #a6604658
-def best_first(merit: Floats) -> NDArray[np.intp]:
-    """The columns' positions by falling merit, and by rising position among equals."""
-    order = np.argsort(-merit)
-    ranked = merit[order]
-    offsets = len(order) * np.append(0, np.cumsum(ranked[1:] != ranked[:-1]))
-    return np.sort(order + offsets) - offsets
+# %% ../../nbs/filters/09_selector.ipynb #5a89c2e5
+def best_first(merit: Floats, count: int) -> NDArray[np.intp]:
+    """The positions of the `count` best columns, by falling merit and then by rising position."""
+    contenders = np.flatnonzero(merit >= np.partition(merit, -count)[-count])
+    return contenders[np.argsort(-merit[contenders], kind="stable")[:count]]
 
 # %% ../../nbs/filters/09_selector.ipynb #04dc6edc
 class RankedSelector(SelectorMixin, BaseEstimator):
-    """What a selector does once `fit` has ranked the columns and listed those that it keeps."""
+    """What a selector does once `fit` has judged the columns and listed those that it keeps."""
+
+    @cached_property
+    def ranking_(self) -> NDArray[np.intp]:
+        """Each column's rank, from 1."""
+        check_is_fitted(self)
+        return best_first(self._merit, len(self._merit)).argsort() + 1
 
     def transform(self, X: Table) -> Matrix:
         """The kept columns. A frame's columns are matched by name."""
@@ -179,7 +184,7 @@ class RankedSelector(SelectorMixin, BaseEstimator):
 
     def _get_support_mask(self) -> NDArray[np.bool_]:
         check_is_fitted(self)
-        return self.ranking_ <= len(self.selected_)
+        return np.bincount(self.selected_, minlength=self.n_features_in_) > 0
 
 # %% ../../nbs/filters/09_selector.ipynb #b9e12460
 class FilterSelector(RankedSelector):
@@ -238,13 +243,12 @@ class FilterSelector(RankedSelector):
                 "probes and neighbours would gather it into memory."
             )
         self.weights_ = _row_weights(X, rows, X_target, sample_weight, self.random_state)
-        self.scores_, merit, evidence = _judge_columns(self, rows, y, fdr, n_rounds)
+        self.scores_, self._merit, evidence = _judge_columns(self, rows, y, fdr, n_rounds)
         self.pvalues_ = evidence.pvalues if evidence else None
         self.probe_scores_ = evidence.probe_scores if evidence else None
-        count = discoveries(evidence.pvalues, fdr).sum() if evidence and fdr else len(merit)
-        order = best_first(merit)
-        self.ranking_, chosen = np.empty_like(order), order[:count][: self.k]
-        self.ranking_[order] = np.arange(1, len(order) + 1)
+        count = discoveries(evidence.pvalues, fdr).sum() if evidence and fdr else rows.shape[1]
+        chosen = best_first(self._merit, min(count, self.k or count))
+        self.__dict__.pop("ranking_", None)  # that of an earlier fit
         self.selected_ = chosen if self.order == "rank" else np.sort(chosen)
         return self
 

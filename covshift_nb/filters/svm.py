@@ -26,7 +26,7 @@ from sklearn.utils import Tags, assert_all_finite, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from ..core.blocks import RowBlocks
-from ..core.design import Basis, Design, Scorer, check_positive, make_design
+from ..core.design import Basis, Design, Scorer, check_positive, make_design, recentre
 from ..core.inputs import Floats, Matrix, Seed, Table, check_rows, warn_caller
 from ..core.kernels import linear, rbf
 from ..core.losses import Derivatives, signed_loss
@@ -38,12 +38,15 @@ from .univariate import check_labelled
 def poster_kernel(X: Matrix, Z: Matrix, coef0: float, degree: int, gamma: float) -> Floats:
     """The polynomial kernel times the Gaussian one, between the rows of `X` and of `Z`."""
     X, Z = X.astype(float, copy=False), Z.astype(float, copy=False)
-    if gamma and not degree:
-        return rbf(X, Z, gamma)
+    if gamma:
+        # Distances come from inner products, in which a far origin would drown them.
+        vectors, rows = (Z, X) if sparse.issparse(X) else recentre([Z, X])[0]
+        gaussian = rbf(rows, vectors, gamma)
+        return gaussian * poster_kernel(X, Z, coef0, degree, 0) if degree else gaussian
     products = linear(X, Z) + coef0
     # Multiplying is ten times as fast as raising to a power.
-    kernel = reduce(np.multiply, [products] * degree) if degree else np.ones_like(products)
-    return kernel * rbf(X, Z, gamma) if gamma else kernel
+    with np.errstate(over="ignore"):  # the fit names an overflow
+        return reduce(np.multiply, [products] * degree) if degree else np.ones_like(products)
 
 # %% ../../nbs/filters/10_svm.ipynb #979ea01b
 def solve_by_libsvm(kernel: Floats, signs: Floats, ridges: Floats) -> tuple[Floats, float]:
@@ -272,9 +275,10 @@ class ShrinkageSVC(ClassifierMixin, BaseEstimator):
 
 # %% ../../nbs/filters/10_svm.ipynb #a5536987
 def _choose_route(model: ShrinkageSVC, X: Matrix) -> Callable[..., Machines]:
-    check_scalar(model.coef0, "coef0", Real, min_val=0)
+    for name, value in [("coef0", model.coef0), ("gamma", model.gamma)]:
+        if not (isinstance(value, Real) and 0 <= float(value) < np.inf):
+            raise ValueError(f"{name} must be a number of at least 0, not {value!r}.")
     check_scalar(model.degree, "degree", Integral, min_val=0)
-    check_scalar(model.gamma, "gamma", Real, min_val=0)
     check_positive("shrinkage", model.shrinkage)
     if model.degree == 1 and not model.gamma and X.shape[0] > min(X.shape[1], 1000):
         return _fit_linear

@@ -37,7 +37,8 @@ def balanced_error_rate(y_true: Any, y_pred: Any, *, sample_weight: Any = None) 
         True and predicted labels.
     sample_weight : array of shape (n_rows,), optional
     """
-    return 1 - float(balanced_accuracy_score(y_true, y_pred, sample_weight=sample_weight))
+    weights = check_sample_weight(sample_weight, _num_samples(y_true))
+    return 1 - float(balanced_accuracy_score(y_true, y_pred, sample_weight=weights))
 
 # %% ../../nbs/filters/12_threshold.ipynb #a7bf26d2
 def threshold_errors(

@@ -27,6 +27,7 @@ from covshift_nb.core.inputs import (
     check_sample_weight,
     encode_labels,
     encode_lazy_labels,
+    warn_caller,
 )
 from ..core.lazy import gather, is_lazy, lazy_array
 
@@ -84,6 +85,12 @@ def check_labelled(X: Table, y: Any, sample_weight: Any, *, lazy: bool = False) 
         return _lazy_labelled(X, y, sample_weight)
     X, weights = weighted_rows(X, sample_weight)
     classes, codes = _encode(y, weights)
+    if len(classes) > max(20, len(codes) / 4):
+        warn_caller(
+            f"y has {len(classes):,} classes in {len(codes):,} rows, so it looks like a quantity. "
+            "If it is one, cut it into a few classes, or score the columns with ReliefF.",
+            UserWarning,
+        )
     if not weights.all():
         kept = weights > 0
         present, codes = np.unique(codes[kept], return_inverse=True)

@@ -1,4 +1,4 @@
-"""Feature scores and selection, and the poster's classifiers."""
+"""Feature scores and selection, the poster's classifiers, and the generators of data."""
 
 from functools import cache, partial
 
@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
+from sklearn.datasets import make_blobs
 from sklearn.feature_selection import SelectFdr, SelectKBest, f_classif
 from sklearn.kernel_approximation import Nystroem
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
-from sklearn.model_selection import TunedThresholdClassifierCV
+from sklearn.model_selection import TunedThresholdClassifierCV, train_test_split
 from sklearn.naive_bayes import BernoulliNB, GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer
@@ -131,7 +132,7 @@ def relief_rivals(X, y, n_neighbors):
 @register(
     "filters",
     "relief_score",
-    tables("250 × 120", "3,000 × 400 float32 frame", "12,000 × 20", "700 × 3,000 sparse"),
+    tables("250 × 120", "3,000 × 400 float32 frame", "12,000 × 20", "500 × 2,500 sparse"),
 )
 def relief_score(*table):
     X, y = make_table(*table)
@@ -149,6 +150,7 @@ def relief_score(*table):
         "2,000 × 300 discrete",
         "2,500 × 1,500 float32",
         "11,000 × 40",
+        "500 × 2,500 sparse",
     ),
 )
 def relieff_score(*table):
@@ -366,3 +368,23 @@ def chain_fit(name, *table):
         steps = select, clone(ours["scale"]), ShrunkSVC(partial(rbf_kernel, gamma=1))
     rival = "scikit-learn" if name == "dexter" else "fast-select, scikit-learn"
     return fit_contest(ours, {rival: make_pipeline(*steps)}, *split_table(*table))
+
+
+@register("datasets", "make_shift", {"300 × 5": (300, 5), "200,000 × 20": (200_000, 20)})
+def make_shift(n_rows, n_columns):
+    baseline = partial(make_blobs, 2 * n_rows, n_columns, random_state=0)
+    return Contest(
+        lambda: cs.datasets.make_shift("clusters", n_rows, n_columns=n_columns),
+        {"scikit-learn make_blobs, with no weights": baseline},
+        goal=None,
+    )
+
+
+@register("datasets", "make_selection_bias", tables("400 × 10 frame", "50,000 × 12 frame"))
+def make_selection_bias(*table):
+    X, y = make_table(*table)
+    return Contest(
+        lambda: cs.datasets.make_selection_bias(X, y),
+        {"scikit-learn train_test_split, with no bias": lambda: train_test_split(X, y)},
+        goal=None,
+    )
