@@ -297,8 +297,9 @@ def _span_design(samples: Sequence[Matrix], scaling: Scaling) -> Design:
     scaled = np.concatenate(samples, dtype=np.float64)
     scaled -= scaling.mean
     scaled /= scaling.scale
+    products = scaled @ scaled.T
     with own_threads():
-        factor, landmarks = factor_kernel(scaled @ scaled.T)
+        factor, landmarks = factor_kernel(products)
 
     def scorer(parameters: Floats) -> Scorer:
         dual = np.zeros((len(parameters), len(scaled)))

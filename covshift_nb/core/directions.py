@@ -139,14 +139,13 @@ class FactoredDirections:
 
     def _is_outdated(self, point: Point, slow: bool) -> bool:
         """Whether a new Hessian from the same rows would repay its price."""
-        cheap = self.price < 0.3 or (self.price < 1 and self.sample is self.objective)
-        if cheap and not self.objective.alike:
+        if self.price < 1 and self.sample is self.objective and not self.objective.alike:
             return True
         self.age += 1
         if self.level is None:
             return slow and self.age > self.price / 3
         change = np.abs(point.total_curvature - self.level)
-        if (change > 0.1 * self.level).any():
+        if (change > (0.1 if self.price > 0.3 else 0.02) * self.level).any():
             return self.age > self.price / 4
         return slow and self.age > self.price
 

@@ -64,7 +64,8 @@ def _thinly_covered_share(train_scores: Floats, target_scores: Floats) -> float:
     if len(train_scores) < 200 or len(target_scores) < 20:
         return 0.0
     train, target = gather(train_scores[:: max(len(train_scores) // 10_000, 1)], target_scores)
-    share = float(np.mean(target > np.quantile(train, 0.99) + 1e-6))
+    rank = round(0.99 * (len(train) - 1))
+    share = float(np.mean(target > np.partition(train, rank)[rank] + 1e-6))
     return share if share > 0.75 else 0.0
 
 

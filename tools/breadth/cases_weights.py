@@ -12,11 +12,13 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 from scipy.special import expit
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -53,7 +55,9 @@ def gammas(X):
 
 
 def stacked(X, X_target):
-    return np.r_[X, X_target], np.repeat([1, -1], [len(X), len(X_target)])
+    raw = isinstance(X, pd.DataFrame) and "category" in X
+    rows = pd.concat([X, X_target]) if raw else np.r_[X, X_target]
+    return rows, np.repeat([1, -1], [len(X), len(X_target)])
 
 
 def by_skada(name, X, X_target):
@@ -104,7 +108,8 @@ def by_adapt(name, X, X_target):
 
 
 def by_discriminator(classifier, X, X_target):
-    probability = classifier.fit(*stacked(X, X_target)).predict_proba(np.asarray(X))[:, 0]
+    rows, sides = stacked(X, X_target)
+    probability = classifier.fit(rows, sides).predict_proba(rows[: len(X)])[:, 0]
     return probability / (1 - probability).clip(1e-3)
 
 
@@ -117,7 +122,15 @@ def shift(n_rows, n_columns, form):
     """Tables of the kind of shift that `form` begins with, and their true weights."""
     kind = form.split()[0]
     X, X_target, truth = cs.datasets.make_shift(kind, n_rows, n_columns=n_columns, random_state=77)
-    return in_form(X, form), in_form(X_target, form), truth
+    X, X_target = in_form(X, form), in_form(X_target, form)
+    if "raw" in form:
+        generator = np.random.default_rng(77)
+        for table in (X, X_target):
+            table["category"] = pd.Categorical(generator.integers(50, size=n_rows).astype(str))
+            table["gaps"] = np.where(
+                generator.random(n_rows) < 0.1, np.nan, generator.random(n_rows)
+            )
+    return X, X_target, truth
 
 
 def by_weight_error(ours, others, truth, goal=2.0):
@@ -140,8 +153,12 @@ KERNEL_RIVALS = {
 }
 SMALL, MEDIUM = (300, 4, "mean frame"), (2000, 8, "spread")
 LARGE = (6000, 12, "clusters float32")
-KERNEL_INPUTS = dict.fromkeys(["KMM", "KLIEP", "ULSIF"], named(SMALL, MEDIUM, LARGE))
-KERNEL_INPUTS["KDERatio"] = named(SMALL, (6000, 3, "clusters float32"))
+KERNEL_INPUTS = {
+    "KMM": named(SMALL, MEDIUM, (4000, *LARGE[1:])),  # at 6,000 rows, skada takes most of a minute
+    "KLIEP": named(SMALL, MEDIUM, LARGE),
+    "ULSIF": named(SMALL, MEDIUM, LARGE),
+    "KDERatio": named(SMALL, (6000, 3, "clusters float32")),
+}
 
 
 def kernel_ratio(name, n_rows, n_columns, form):
@@ -157,6 +174,26 @@ def kernel_ratio(name, n_rows, n_columns, form):
 
 for name, inputs in KERNEL_INPUTS.items():
     register("weights", f"{name}.fit", inputs)(partial(kernel_ratio, name))
+
+
+@register("weights", "KMM(smooth=False).fit", named((*SMALL, 0.05), (4000, 5, "spread", 0.5)))
+def plain_kmm(n_rows, n_columns, form, tol):
+    """skada's program, judged on the exact kernel. `tol` is tight enough to pass its answer."""
+    X, X_target, _ = shift(n_rows, n_columns, form)
+    K, cross = rbf_kernel(X), rbf_kernel(X, X_target).mean(axis=1)
+    constant = rbf_kernel(X_target).mean()
+
+    def distance(weights):
+        return weights @ K @ weights / n_rows**2 - 2 * weights @ cross / n_rows + constant
+
+    ours = cs.KMM(smooth=False, gamma=1 / n_columns, standardize=False, max_weight=1000, tol=tol)
+    return Contest(
+        partial(fitted_weights, ours, X, X_target),
+        {"skada KMM": partial(by_skada, "KMM", X, X_target)},
+        lambda weights: distance(weights) / distance(np.ones(n_rows)),
+        "share of the means' squared distance left",
+        goal=20.0,
+    )
 
 
 @register(
@@ -187,7 +224,7 @@ register(
         SMALL,
         (3000, 8, "interaction"),
         (1500, 300, "sparse"),
-        (20_000, 10, "skewed float32 frame"),
+        (20_000, 10, "skewed float32 raw frame"),
         (100_000, 10, "spread"),
     ),
 )(partial(blend, lambda X, X_target: cs.importance_weights(X, X_target=X_target)))
