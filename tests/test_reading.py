@@ -133,6 +133,34 @@ def test_damaged_files_are_named(train, name):
         read_inputs(beside(train, gzip.compress(TEXT.encode())[:60], name))
 
 
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz", "t.zip", "t.xlsx", "t.parquet", "t.svm"])
+def test_empty_files_are_called_empty(train, name):
+    with pytest.raises(ValueError, match=f"{name}: it is empty"):
+        read_inputs(beside(train, b"", name))
+
+
+def test_workbooks_without_a_table_are_explained(train):
+    with pytest.raises(ValueError, match=r"not a readable workbook.*\.csv"):
+        read_inputs(beside(train, TEXT, "t.xlsx"))
+    pd.DataFrame().to_excel(train.with_name("t.xlsx"))
+    with pytest.raises(ValueError, match="it is empty"):
+        read_inputs(train.with_name("t.xlsx"))
+
+
+@pytest.mark.parametrize(
+    ("categorical", "read"), [((), [7, 8]), (("y",), ["7", "8"])], ids=["numbers", "codes"]
+)
+def test_a_typed_label_with_a_gap_stays_whole(train, categorical, read):
+    pd.DataFrame({"x": 1, "y": [7, None, 8]}).to_parquet(path := train.with_name("t.parquet"))
+    inputs = read_inputs(path, label="y", options=ReadOptions(categorical=categorical))
+    assert inputs.training_rows()[1].tolist() == read
+
+
+def test_an_empty_label_is_named(train):
+    with pytest.raises(ValueError, match="label column 'y' is empty"):
+        read_inputs(beside(train, "y,x\n,1\nNA,2\n"), label="y")
+
+
 def test_options_settle_unclear_files(train):
     path = beside(train, "a;b;zip\n1.234;03/04/2021;01234\n-999;05/04/2021;99501\n")
     options = ReadOptions(decimal=",", date_order="dmy", missing=("-999",), categorical=("ZIP",))

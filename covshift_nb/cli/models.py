@@ -7,7 +7,7 @@ from __future__ import annotations
 
 # %% auto #0
 __all__ = ['FAMILIES', 'MAX_JUDGED_ROWS', 'ScaleAmounts', 'fit_preparation', 'Candidate', 'make_candidates', 'temper',
-           'pick_winner', 'compare_candidates', 'ModelChoice', 'choose_model']
+           'pick_winner', 'compare_candidates', 'KnownWeights', 'ModelChoice', 'choose_model']
 
 # %% ../../nbs/cli/05_models.ipynb #60865c6a
 import warnings
@@ -155,6 +155,27 @@ def compare_candidates(candidates: list[Candidate], task: Task, weights: Floats)
     winner = pick_winner(errors, judges, table["family"] != "integrated")
     return pd.concat([table.loc[[winner]], table.drop(winner).sort_values("error", kind="stable")])
 
+# %% ../../nbs/cli/05_models.ipynb #16654737
+def _positions(X: Matrix) -> Floats:
+    return X @ make_generator(0).normal(size=X.shape[1])
+
+
+class KnownWeights(BaseEstimator):
+    """A ratio for subsets of some rows whose weights are known. Make it with `of`."""
+
+    def __init__(self, positions: Floats, weights: Floats) -> None:
+        self.positions, self.weights = positions, weights
+
+    @classmethod
+    def of(cls, X: Matrix, weights: Floats) -> Self:
+        """Rows that are equal get the mean of their weights."""
+        means = pd.Series(weights).groupby(_positions(X)).mean()
+        return cls(means.index.to_numpy(), means.to_numpy())
+
+    def fit(self, X: Matrix, y: Any = None, *, X_target: Matrix = None) -> Self:
+        self.weights_ = np.interp(_positions(X), self.positions, self.weights)
+        return self
+
 # %% ../../nbs/cli/05_models.ipynb #a6646b9c
 @dataclass(frozen=True)
 class ModelChoice:
@@ -163,7 +184,7 @@ class ModelChoice:
     preparation: Any  # fitted: raw rows to the matrix that `model` takes
     comparison: pd.DataFrame
     model: Any  # fitted
-    recipe: Any  # unfitted: `fit_weighted` with the target makes such a model from other rows
+    recipe: Any  # unfitted: `fit_weighted` with the target makes such a model from some of the rows
     strength: float | None  # None for the integrated model
     reason: str
     weights: Floats  # as applied
@@ -193,7 +214,8 @@ def _fit_winner(
     model = fit_weighted(recipe, X, y, applied, task.seed)
     if strength > 0:
         adapted = AdaptedRegressor if task.classes is None else AdaptedClassifier
-        recipe = adapted(recipe, strength=strength, random_state=task.seed)
+        ratio = KnownWeights.of(X, weights)
+        recipe = adapted(recipe, ratio=ratio, strength=strength, random_state=task.seed)
     return model, recipe, strength, reason, np.ones(len(y)) if applied is None else applied
 
 # %% ../../nbs/cli/05_models.ipynb #c02dc912

@@ -122,22 +122,31 @@ def read_features(table: RawTable, names: dict[str, str], options: ReadOptions) 
     return pd.DataFrame(columns).reset_index(drop=True)
 
 
-def _read_label(table: RawTable, name: str, options: ReadOptions) -> pd.Series:
+def _spelt_label(table: RawTable, name: str, options: ReadOptions) -> pd.Series:
+    if _key(name) in map(_key, options.categorical):
+        return _read_named(table, name, options, as_codes=True).astype(object)
+    if table.cells[name].dtype.kind in "iuf":
+        return _read_named(table, name, options, as_codes=False)
     text = read_text(table.cells[name], options)
-    spellings = text.value_counts().index
-    if spellings.empty:
-        raise ValueError(f"the label column {name!r} is empty.")
+    spellings = pd.Index(text.dropna().unique(), dtype=object)
     if spellings.str.lower().isin(["true", "false", "yes", "no"]).all():
-        commonest = {spelling.lower(): spelling for spelling in spellings[::-1]}
+        commonest = {spelling.lower(): spelling for spelling in text.value_counts().index[::-1]}
         return text.str.lower().map(commonest)
-    if spellings.str.fullmatch(r"0\d+").any() or _key(name) in map(_key, options.categorical):
+    if spellings.str.fullmatch(r"0\d+").any():
         return text
     label = _read_named(table, name, options, as_codes=False)
+    return text if label.dtype.kind == "O" else label
+
+
+def _read_label(table: RawTable, name: str, options: ReadOptions) -> pd.Series:
+    label = _spelt_label(table, name, options)
+    if label.isna().all():
+        raise ValueError(f"the label column {name!r} is empty.")
     if label.dtype.kind in "Mm":
         raise ValueError(f"the label {name!r} holds dates. It must hold classes or numbers.")
     if label.dtype.kind == "f" and np.isinf(label).any():
         raise ValueError(f"the label {name!r} is infinite in row {np.isinf(label).idxmax()}.")
-    return label if label.dtype.kind == "f" else text
+    return label
 
 # %% ../../nbs/cli/03_tables.ipynb #c58f3cf9
 def kind_of(values: pd.Series) -> str | None:
