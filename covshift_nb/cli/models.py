@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['FAMILIES', 'MAX_JUDGED_ROWS', 'ScaleAmounts', 'fit_preparation', 'Candidate', 'make_candidates', 'temper',
+__all__ = ['FAMILIES', 'MAX_JUDGED_ROWS', 'ScaleAmounts', 'fit_preparation', 'Bins', 'Candidate', 'make_candidates', 'temper',
            'pick_winner', 'compare_candidates', 'KnownWeights', 'ModelChoice', 'choose_model']
 
 # %% ../../nbs/cli/05_models.ipynb #60865c6a
@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.optimize import brentq
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -54,6 +54,23 @@ def fit_preparation(X: Table, X_target: Table) -> Any:
         return make_pipeline(FrameEncoder(), ScaleAmounts()).fit(X, X_target=X_target)
     counts = all(((rows.data >= 1) & (rows.data % 1 == 0)).all() for rows in (X, X_target))
     return (TfidfTransformer(sublinear_tf=True) if counts else MaxAbsScaler()).fit(X)
+
+# %% ../../nbs/cli/05_models.ipynb #5424a675
+class Bins(TransformerMixin, BaseEstimator):
+    """Replace each value by the number of its bin, of which a column has at most 255."""
+
+    def fit(self, X: Floats, y: Any = None) -> Self:
+        self.edges_ = []
+        for column in X.T:
+            values = np.unique(column)
+            if len(values) > 255:
+                values = np.sort(column)
+            cuts = np.linspace(0, len(values), min(len(values), 255) + 1)[1:-1].round().astype(int)
+            self.edges_.append((values[cuts - 1] + values[cuts]) / 2)
+        return self
+
+    def transform(self, X: Floats) -> Any:
+        return np.array(list(map(np.searchsorted, self.edges_, X.T)), np.uint8).T
 
 # %% ../../nbs/cli/05_models.ipynb #1d471eed
 FAMILIES = {
@@ -94,7 +111,10 @@ def make_candidates(family: str, classify: bool, is_sparse: bool) -> list[Candid
         grid = [{"C": C} for C in variances[:3]]
     else:
         raise ValueError(f"model must be 'auto' or one of {list(FAMILIES)}, not {family!r}.")
-    return [Candidate(family, s, type(base)(**base.get_params() | s)) for s in grid]
+    models = [clone(base).set_params(**settings) for settings in grid]
+    if family == "boosting":
+        models = [make_pipeline(Bins(), model) for model in models]
+    return [Candidate(family, *each) for each in zip(grid, models, strict=True)]
 
 
 def _suitable_families(X: Matrix, classify: bool, shifted: bool) -> list[str]:

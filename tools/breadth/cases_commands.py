@@ -37,7 +37,7 @@ PLAIN_SPARSE_RUN = """import pandas as pd
 from sklearn.datasets import load_svmlight_files
 from sklearn.linear_model import LogisticRegressionCV
 X, y, target, _ = load_svmlight_files(["train.svm", "target.svm"])
-predicted = LogisticRegressionCV(4).fit(X, y).predict(target)
+predicted = LogisticRegressionCV(Cs=4).fit(X, y).predict(target)
 pd.DataFrame({"prediction": predicted}).to_csv("predictions.csv")
 """
 PLAIN_DIAGNOSE = """import pandas as pd
