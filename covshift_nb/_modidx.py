@@ -1614,8 +1614,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                    'covshift_nb/filters/threshold.py')},
             'covshift_nb.filters.univariate': { 'covshift_nb.filters.univariate.Labelled': ( 'filters/univariate.html#labelled',
                                                                                              'covshift_nb/filters/univariate.py'),
-                                                'covshift_nb.filters.univariate._encode': ( 'filters/univariate.html#_encode',
-                                                                                            'covshift_nb/filters/univariate.py'),
                                                 'covshift_nb.filters.univariate._lazy_labelled': ( 'filters/univariate.html#_lazy_labelled',
                                                                                                    'covshift_nb/filters/univariate.py'),
                                                 'covshift_nb.filters.univariate.check_labelled': ( 'filters/univariate.html#check_labelled',

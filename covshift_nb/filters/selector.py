@@ -157,6 +157,8 @@ class RankedSelector(SelectorMixin, BaseEstimator):
             warn_caller(
                 "No column beat the probes, so none is left. Raise fdr, or set k.", UserWarning
             )
+        if isinstance(rows, np.ndarray) and rows.flags.c_contiguous:
+            return rows.take(self.selected_, axis=1)  # unlike indexing, this goes row by row
         return rows[:, self.selected_]
 
     def inverse_transform(self, X: Table) -> Matrix:

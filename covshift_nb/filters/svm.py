@@ -22,7 +22,7 @@ from scipy import linalg, sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC, LinearSVC
-from sklearn.utils import Tags, assert_all_finite, check_scalar
+from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from ..core.blocks import RowBlocks
@@ -192,10 +192,7 @@ def _fit_low_rank(model: ShrinkageSVC, X: Matrix, signs: Floats, weights: Floats
 # %% ../../nbs/filters/10_svm.ipynb #fccbb53b
 def class_scores(X: Matrix, scorer: Scorer) -> Floats:
     """One score per row for two classes, positive for the second; else one per class."""
-    with np.errstate(invalid="ignore"):
-        scores = scorer(X)
-    if not np.isfinite(scores).all():  # far cheaper than looking at X first
-        assert_all_finite(X, input_name="X")
+    scores = scorer.of_unchecked(X)
     return scores[0] if len(scores) == 1 else scores.T
 
 
@@ -260,7 +257,7 @@ class ShrinkageSVC(ClassifierMixin, BaseEstimator):
     def decision_function(self, X: Table) -> Floats:
         """Scores: one per row for two classes, positive for the second, else one per class."""
         check_is_fitted(self, "classes_")
-        X = check_rows(self, X, reset=False, finite=bool(self.gamma) or self.degree != 1)
+        X = check_rows(self, X, reset=False, finite=False)
         return class_scores(X, _scorer(self))
 
     def predict(self, X: Table) -> Any:

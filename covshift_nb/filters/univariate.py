@@ -14,7 +14,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -46,23 +45,12 @@ class Labelled(NamedTuple):
 
 def weighted_rows(X: Table, sample_weight: Any) -> tuple[Matrix, Floats]:
     """A table as a matrix (which may still hold NaN), and one weight per row."""
-    if isinstance(X, pd.DataFrame) and set(X.dtypes) == {np.dtype(float)}:
-        X = X.to_numpy()  # checking a frame column by column would outlast the score
     X = as_matrix(X, finite=False)
     if sparse.issparse(X) and not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
     weights = check_sample_weight(sample_weight, X.shape[0])
     return X, np.ones(X.shape[0]) if weights is None else np.array(weights)
-
-
-def _encode(y: Any, weights: Floats) -> tuple[NDArray[Any], NDArray[np.intp]]:
-    """`encode_labels`, less its checks where they cannot fail: they outlast a small score."""
-    if type(y) is np.ndarray and y.shape == weights.shape and y.dtype.kind in "biu":
-        classes = np.unique(y)
-        if 2 <= len(classes) <= 10 and weights.all():
-            return classes, np.searchsorted(classes, y)
-    return encode_labels(y, len(weights), weights)
 
 
 def _lazy_labelled(X: Table, y: Any, sample_weight: Any) -> Labelled:
@@ -84,7 +72,7 @@ def check_labelled(X: Table, y: Any, sample_weight: Any, *, lazy: bool = False) 
     if lazy and is_lazy(X):
         return _lazy_labelled(X, y, sample_weight)
     X, weights = weighted_rows(X, sample_weight)
-    classes, codes = _encode(y, weights)
+    classes, codes = encode_labels(y, len(weights), weights)
     if len(classes) > max(20, len(codes) / 4):
         warn_caller(
             f"y has {len(classes):,} classes in {len(codes):,} rows, so it looks like a quantity. "
