@@ -6,30 +6,29 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.datasets import make_moons
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, normalize
 from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from targets import SuppliesTarget
 
 import covshift_nb as cs
+from covshift_nb.learners import transductive
 
 LEARNER = LogisticRegression(C=30, solver="newton-cg")
 
 
 def corpus(n_rows, shares, domain):
-    """Word counts. Each class has 8 words in both domains, and 40 in each domain alone."""
-    generator = np.random.default_rng(domain)
-    y, rates = generator.choice(len(shares), n_rows, p=shares), np.full((len(shares), 300), 0.02)
-    for code in range(len(shares)):
-        rates[code, 8 * code : 8 * code + 8] = 0.17
-        rates[code, 40 + 120 * domain + 40 * code :][:40] = 0.17
-    rates[:, 160 - 120 * domain :][:, :120] = 0
-    return generator.poisson(rates[y]) * 1.0, y
+    X, y = cs.datasets.make_corpus(n_rows, shares, domain, random_state=domain)
+    return X.toarray(), y
 
 
 @pytest.mark.parametrize("shares", [[0.5, 0.5], [0.85, 0.15], [0.2, 0.8], [0.6, 0.25, 0.15]])
@@ -48,7 +47,13 @@ def test_it_gains_whatever_the_targets_balance(shares, convert):
 
 @pytest.mark.parametrize(
     "learner",
-    [LinearSVC(), MultinomialNB(), KNeighborsClassifier(15), RandomForestClassifier(8)],
+    [
+        LinearSVC(),
+        MultinomialNB(),
+        KNeighborsClassifier(15),
+        RandomForestClassifier(8),
+        DecisionTreeClassifier(max_depth=3),
+    ],
     ids=lambda learner: type(learner).__name__,
 )
 def test_other_learners_are_not_harmed(learner):
@@ -60,10 +65,11 @@ def test_other_learners_are_not_harmed(learner):
     assert model.score(target, truth) >= first.score(target, truth) - 0.02
 
 
-def test_a_pipeline_on_raw_documents():
+@pytest.mark.parametrize("vectorizer", [TfidfVectorizer(), HashingVectorizer(n_features=2**14)])
+def test_a_pipeline_on_raw_documents(vectorizer):
     (X, y), (target, truth) = corpus(200, [0.5, 0.5], 0), corpus(200, [0.5, 0.5], 1)
     X, target = ([" ".join(f"w{j}" for j in row.nonzero()[0]) for row in t] for t in (X, target))
-    learner = make_pipeline(TfidfVectorizer(), LEARNER)
+    learner = make_pipeline(vectorizer, LEARNER)
     model = cs.TransductiveClassifier(learner).fit(X, y, X_target=target)
     assert model.score(target, truth) > learner.fit(X, y).score(target, truth) + 0.02
 
@@ -86,7 +92,64 @@ def test_a_tiny_target_leaves_the_first_model():
     assert_allclose(model.predict_proba(target), LEARNER.fit(X, y).predict_proba(target))
 
 
+def test_storage_and_threads_do_not_change_the_result():
+    (X, y), (target, _) = corpus(150, [0.5, 0.5], 0), corpus(150, [0.7, 0.3], 1)
+    learner = LogisticRegression(solver="newton-cg", tol=1e-10)
+    dense = cs.TransductiveClassifier(learner).fit(X, y, X_target=target)
+    other = cs.TransductiveClassifier(learner, n_jobs=2)
+    other.fit(sparse.csc_matrix(X), y, X_target=sparse.coo_array(target))
+    assert_allclose(other.predict_proba(target), dense.predict_proba(target), atol=1e-3)
+
+
+def test_a_class_that_is_rare_in_both_samples_stays_rare():
+    (X, y), (target, truth) = corpus(800, [0.96, 0.04], 0), corpus(800, [0.96, 0.04], 1)
+    X, target = (sparse.csr_array(normalize(rows)) for rows in (X, target))
+    model, first = cs.TransductiveClassifier(LEARNER).fit(X, y, target), LEARNER.fit(X, y)
+    after, before = (roc_auc_score(truth, fit.decision_function(target)) for fit in (model, first))
+    assert after > before
+    assert model.score(target, truth) >= first.score(target, truth) - 0.01
+
+
+def test_tied_scores_are_cut_between_their_levels():
+    y = np.arange(400) % 2
+    X = (8 * y + np.random.default_rng(0).normal(size=400))[:, None]
+    model = cs.TransductiveClassifier(DecisionTreeClassifier(max_depth=1))
+    assert model.fit(X[:200], y[:200], X[200:]).self_trained_
+    assert model.score(X[200:], y[200:]) > 0.98
+
+
+def test_a_curved_boundary_is_left_alone_even_with_gaps():
+    X, y = make_moons(600, noise=0.1, random_state=0)
+    X[::50, 0] = np.nan
+    learner = HistGradientBoostingClassifier(max_iter=20)
+    model = cs.TransductiveClassifier(learner).fit(X[:300], y[:300], X[300:])
+    assert "linear teacher" in model.reason_
+    assert_array_equal(model.predict(X[300:]), learner.fit(X[:300], y[:300]).predict(X[300:]))
+
+
+def test_samples_past_the_teachers_limit_are_drawn_from(monkeypatch):
+    monkeypatch.setattr(transductive, "MAX_TEACHING_ROWS", 250)
+    (X, y), (target, truth) = corpus(400, [0.5, 0.5], 0), corpus(600, [0.5, 0.5], 1)
+    order = np.argsort(y)  # the first rows alone would hold one class
+    model = cs.TransductiveClassifier(LEARNER).fit(X[order], y[order], X_target=target)
+    assert model.score(target, truth) > LEARNER.fit(X, y).score(target, truth) + 0.1
+
+
+def test_rows_without_weight_have_no_say():
+    (X, y), (target, truth) = corpus(400, [0.5, 0.5], 0), corpus(300, [0.5, 0.5], 1)
+    right = np.arange(400) < 180
+    model = cs.TransductiveClassifier(LEARNER)
+    model.fit(X, np.where(right, y, 1 - y), X_target=target, sample_weight=right)
+    assert model.score(target, truth) > 0.85
+
+
+class Transductive(SuppliesTarget, cs.TransductiveClassifier):
+    pass
+
+
 @pytest.mark.filterwarnings("ignore::covshift_nb.NoTargetWarning")
-@parametrize_with_checks([cs.TransductiveClassifier(LogisticRegression(tol=1e-10))])
+@parametrize_with_checks(
+    [kind(LogisticRegression(tol=1e-10)) for kind in (cs.TransductiveClassifier, Transductive)]
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

@@ -14,3 +14,4 @@ from .landmine import load_landmine as load_landmine
 from .nips2003 import load_nips2003 as load_nips2003
 from .amazon import load_amazon as load_amazon
 from .cora import load_cora as load_cora
+from .corpus import make_corpus as make_corpus

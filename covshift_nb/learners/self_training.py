@@ -6,26 +6,27 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['ROUNDS', 'LABELLED_SHARE', 'GUESS_WEIGHT', 'class_scores', 'lead', 'match_shares', 'Guesses', 'guess_labels',
-           'stack_tables', 'SelfTrainer']
+__all__ = ['PENALTY', 'N_FOLDS', 'N_ROUNDS', 'GUESS_WEIGHT', 'class_scores', 'lead', 'cut_off', 'match_shares', 'guess_labels',
+           'cast_votes', 'ridge_values', 'teaching_rows', 'make_kernel', 'held_out_values', 'standardize', 'Teacher']
 
 # %% ../../nbs/learners/13_self_training.ipynb #b68e7d23
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import StandardScaler, normalize
 
-from ..core.inputs import Floats, Table
-from ..core.pipeline import fit_weighted, take_rows
+from ..core.inputs import Floats, Matrix, Table, make_generator
 from .wrapping import Rows
 
 # %% ../../nbs/learners/13_self_training.ipynb #6b545588
 def class_scores(model: Any, X: Table) -> Floats:
     """One column per class, on the scale of log probabilities as far as the model allows."""
     if hasattr(model, "predict_proba"):
-        return np.log(np.maximum(model.predict_proba(X), 1e-300))
+        return np.log(np.maximum(model.predict_proba(X), 1e-300, dtype=np.float64))
     scores = model.decision_function(X)
     return np.column_stack([-scores / 2, scores / 2]) if scores.ndim == 1 else scores
 
@@ -35,81 +36,126 @@ def lead(scores: Floats, code: int) -> Floats:
     return scores[:, code] - np.delete(scores, code, axis=1).max(axis=1)
 
 
+def cut_off(values: Floats, share: float) -> float:
+    """The cut that leaves as nearly this share of the values above it as ties allow."""
+    levels, counts = np.unique(values, return_counts=True)
+    edges = np.concatenate([levels[:1] - 1e-6, levels, levels[-1:] + 1e-6])
+    gap = np.abs(np.append(0, counts.cumsum()) - (1 - share) * len(values)).argmin()
+    return float(edges[gap] + edges[gap + 1]) / 2
+
+
 def match_shares(scores: Floats, shares: Floats) -> Floats:
     """The bias for each class under which it is the best-scoring one in its share of the rows."""
     bias = np.zeros(len(shares))
-    for _ in range(1 if len(shares) == 2 else 8):
-        for code, share in enumerate(shares):
-            bias[code] -= np.quantile(lead(scores + bias, code), 1 - share)
+    for code in [1] if len(shares) == 2 else list(range(len(shares))) * 8:
+        bias[code] -= cut_off(lead(scores + bias, code), shares[code])
     return bias - bias.mean()
 
-# %% ../../nbs/learners/13_self_training.ipynb #4d7e60c9
-ROUNDS = 8
-LABELLED_SHARE = 0.9
-GUESS_WEIGHT = 0.25
-
-
-class Guesses(NamedTuple):
-    """Some target rows, with a class code and a weight for each."""
-
-    rows: Rows
-    codes: Rows
-    weights: Floats
-
-
-def guess_labels(scores: Floats, shares: Floats, portion: float) -> Guesses:
-    """The surest `portion` of each class's share of the rows. The weights' mean is 1."""
+# %% ../../nbs/learners/13_self_training.ipynb #17dc05bd
+def guess_labels(scores: Floats, shares: Floats) -> tuple[Rows, Floats]:
+    """Each row's class code at these shares, and its depth within that class."""
     scores = scores + match_shares(scores, shares)
-    sizes = np.maximum(portion * shares * len(scores), 1).astype(int)
-    rows = [
-        np.argsort(-lead(scores, code), kind="stable")[:size] for code, size in enumerate(sizes)
-    ]
-    codes = np.repeat(np.arange(len(sizes)), sizes)
-    return Guesses(np.concatenate(rows), codes, (sizes.mean() / sizes)[codes])
+    codes, (second, best) = scores.argmax(axis=1), np.sort(scores, axis=1)[:, -2:].T
+    sizes, place = np.bincount(codes), np.argsort(np.lexsort([best - second, codes]))
+    return codes, 1 - (sizes.cumsum()[codes] - 1 - place) / sizes[codes]
 
 
-def stack_tables(first: Table, second: Table) -> Table:
-    """One table above another, in the first one's form."""
-    if sparse.issparse(first):
-        return sparse.vstack([first, second], format="csr")
-    if isinstance(first, pd.DataFrame | pd.Series):
-        second = (
-            pd.DataFrame(second, columns=first.columns) if first.ndim == 2 else pd.Series(second)
-        )
-        stacked = pd.concat([first, second], ignore_index=True)
-        # Categories with different levels would otherwise turn into plain text.
-        kinds = first.dtypes.items() if first.ndim == 2 else []
-        return stacked.astype(
-            {c: "category" for c, kind in kinds if kind == "category"} or stacked.dtypes
-        )
-    return [*first, *second] if isinstance(first, list) else np.concatenate([first, second])
+def _unit_sums(columns: Floats) -> Floats:
+    return columns / np.maximum(columns.sum(axis=0), 1e-30)
+
+
+def cast_votes(codes: Rows, weights: Floats, n_classes: int) -> Floats:
+    """Each row's weight for or against each class. A column's two sides cancel."""
+    own = codes[:, None] == (np.arange(n_classes) if n_classes > 2 else 1)
+    sides = [_unit_sums(weights[:, None] * side) for side in (own, ~own)]
+    return (sides[0] - sides[1]) * weights.sum() / 2
+
+# %% ../../nbs/learners/13_self_training.ipynb #a57bb31b
+PENALTY = 2.0
+
+
+def ridge_values(kernel: Callable[[Floats], Floats], votes: Floats, n_steps: int = 6) -> Floats:
+    """Fitted values for each column of votes. `kernel` multiplies by the rows' inner products."""
+    root, share = np.sqrt(np.abs(votes)), _unit_sums(np.abs(votes))
+    direction = residual = root * np.sign(votes)
+    values, size = np.zeros_like(votes), (residual**2).sum(axis=0)
+    for _ in range(n_steps):
+        pull = root * direction
+        change = kernel(pull - share * pull.sum(axis=0))
+        change -= (share * change).sum(axis=0)
+        product = root * change + PENALTY * direction
+        # The small constants keep a column that has converged from dividing by zero.
+        step = size / ((direction * product).sum(axis=0) + 1e-30)
+        values, residual = values + step * change, residual - step * product
+        size, previous = (residual**2).sum(axis=0), size
+        direction = residual + size / (previous + 1e-30) * direction
+    return values
+
+# %% ../../nbs/learners/13_self_training.ipynb #2a241ab2
+def teaching_rows(rows: Matrix) -> Matrix:
+    """Rows of about unit length, in single precision: sparse for text, and otherwise dense."""
+    filled = rows.count_nonzero() if sparse.issparse(rows) else np.count_nonzero(rows)
+    if filled > rows.shape[0] * rows.shape[1] / 4:
+        scaled = StandardScaler().fit_transform(rows.toarray() if sparse.issparse(rows) else rows)
+        return (scaled / np.sqrt(rows.shape[1])).astype(np.float32)
+    words = sparse.csr_array(rows, dtype=np.float64, copy=True)
+    words.eliminate_zeros()
+    columns, n_documents = np.unique(words.indices, return_counts=True)
+    words = words[:, np.union1d(columns[n_documents > 1], [0])]
+    if np.all((words.data > 0) & (words.data % 1 == 0)):
+        words = TfidfTransformer(sublinear_tf=True).fit_transform(words)
+    return sparse.csr_array(normalize(words), dtype=np.float32)
+
+
+def make_kernel(rows: Matrix, votes: Floats) -> Callable[[Floats], Floats]:
+    """Multiplication by the rows' inner products, as stretched for each column of votes."""
+    if not sparse.issparse(rows):
+        return lambda pull: rows @ (rows.T @ pull)
+    sizes, columns = abs(rows).T, rows.T
+    for_it, against = (sizes @ np.maximum(side, 0) + 0.05 for side in (votes, -votes))
+    ratio = for_it / against * (against.sum(axis=0) / for_it.sum(axis=0))
+    squared_stretch = np.abs(np.log(ratio)) ** 1.5
+    length = np.sqrt(rows.power(2) @ squared_stretch + 1e-9)
+    return lambda pull: rows @ (squared_stretch * (columns @ (pull / length))) / length
+
+# %% ../../nbs/learners/13_self_training.ipynb #4cbbc59c
+N_FOLDS, N_ROUNDS = 4, 8
+GUESS_WEIGHT = 1.5
+
+
+def held_out_values(rows: Matrix, votes: Floats, fold: Rows) -> Floats:
+    """Scores for each class, from the teacher that ignores the row's fold. Fold -1 always votes."""
+    ballots = np.hstack([votes * (fold != k)[:, None] for k in range(N_FOLDS)], dtype=rows.dtype)
+    values = ridge_values(make_kernel(rows, ballots), ballots).reshape(len(fold), N_FOLDS, -1)
+    own = values[np.arange(len(fold)), fold].astype(np.float64)
+    return np.hstack([-own, own]) if own.shape[1] == 1 else own
+
+
+def standardize(scores: Floats) -> Floats:
+    """Scores whose rows and columns sum to zero, and whose spread is 1."""
+    scores = scores - scores.mean(axis=0)
+    scores = scores - scores.mean(axis=1, keepdims=True)
+    return scores / (scores.std() or 1)
 
 
 @dataclass(frozen=True)
-class SelfTrainer:
-    """An estimator, the training rows followed by the target's, and the former's labels."""
+class Teacher:
+    """The training rows followed by the target's, and the votes of the former."""
 
-    estimator: Any
-    rows: Table
-    classes: Any
-    codes: Rows
-    weights: Floats
-    target: Table
+    rows: Matrix
+    votes: Floats
     seed: int = 0
 
-    def fit(self, guesses: Guesses, progress: float = 1.0) -> Any:
-        """A model of the training rows and the guesses."""
-        n_train = len(self.codes)
-        size = progress * min(GUESS_WEIGHT, 2 * n_train / len(guesses.rows)) * self.weights.mean()
-        X = take_rows(self.rows, np.append(np.arange(n_train), n_train + guesses.rows))
-        y = self.classes[np.append(self.codes, guesses.codes)]
-        return fit_weighted(
-            self.estimator, X, y, np.append(self.weights, size * guesses.weights), self.seed
-        )
-
-    def run(self, scores: Floats, shares: Floats) -> tuple[Guesses, Floats]:
-        """From the first model's scores of the target to the last guesses and the last scores."""
-        for progress in np.arange(1, ROUNDS + 1) / ROUNDS:
-            guesses = guess_labels(scores, shares, LABELLED_SHARE * progress)
-            scores = class_scores(self.fit(guesses, progress), self.target)
-        return guesses, scores
+    def teach(self, first: Floats, shares: Floats) -> Floats:
+        """From the first scores of the target to the last, if its classes have these shares."""
+        generator, n_train = make_generator(self.seed), len(self.votes)
+        scores = first = standardize(first)
+        for portion in np.linspace(0.3, 1, N_ROUNDS):
+            codes, depth = guess_labels(scores, shares)
+            # The weight climbs from 0 to 1 over the outer third of the circle.
+            weights = GUESS_WEIGHT * np.clip(3 * (depth - 1 + portion) / portion, 0, 1)
+            votes = np.vstack([self.votes, cast_votes(codes, weights, len(shares))])
+            fold = np.append(np.full(n_train, -1), generator.permutation(len(first)) % N_FOLDS)
+            learned = standardize(held_out_values(self.rows, votes, fold)[n_train:])
+            scores = standardize(0.5 * scores + 0.425 * learned + 0.075 * first)
+        return scores
