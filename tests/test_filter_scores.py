@@ -107,6 +107,11 @@ def test_relief_equals_brute_force(kind, n_columns, count):
         assert_allclose(cs.relief_score(table, y, weights, n_neighbors=count), expected)
 
 
+def test_relief_equals_brute_force_on_a_very_wide_table():
+    X, y = make_table("offset", 30, 3000), np.arange(30) % 2
+    assert_allclose(cs.relief_score(X, y), brute_relief(X, y, np.ones(30), 4))
+
+
 @pytest.mark.parametrize("kind", [*KINDS, "gaps"])
 @pytest.mark.parametrize(
     ("labels", "n_columns"), [("two", 530), ("small class", 4), ("amount", 70)]

@@ -60,9 +60,8 @@ def in_threads(function: Callable[[int], Any], starts: range, operations: float)
 def euclidean_measure(X: Floats, ruler: Ruler) -> Measure:
     """Squared distances between the scaled rows of a dense table without gaps."""
     n_rows, n_columns = X.shape
-    points: Any = np.ones(
-        (n_rows, n_columns + 2), np.float32 if n_columns <= 20_000 else np.float64
-    )
+    is_wide = n_columns > min(2000 + 5 * n_rows, 20_000)
+    points: Any = np.ones((n_rows, n_columns + 2), np.float64 if is_wide else np.float32)
     centre, step = X.mean(axis=0), max(2**16 // n_columns, 1)
     for start in range(0, n_rows, step):
         points[start : start + step, :-2] = (X[start : start + step] - centre) * ruler.scales

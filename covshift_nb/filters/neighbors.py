@@ -145,7 +145,7 @@ def sum_over_neighbors(
     shape = (2 if tolerance else int(labels.max()) + 1, min(n_neighbors, n_rows))
     # A power of two, so that no block straddles two panels; few long rows still make several.
     most = PANEL if n_rows > 1000 or X.shape[1] < 1000 else 32
-    size = min(2 ** int(np.log2(max(2**22 / n_rows, 1))), most)
+    size = min(2 ** int(np.log2(max(2**22 / n_rows, 32))), most)
 
     def block(start: int) -> Floats:
         some = centres[start : start + size]

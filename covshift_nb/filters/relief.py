@@ -78,10 +78,10 @@ def relief_score(
 
     check_scalar(n_neighbors, "n_neighbors", Integral, min_val=1)
     X, codes, weights, _ = check_labelled(X, y, sample_weight)
-    assert_all_finite(X, input_name="X")
+    assert_all_finite(extremes := np.array([X.max(), -X.min()]), input_name="X")
     X, weights = in_row_order(X), sample_centres(weights, sample_size, random_state)
     # One power of two for all columns keeps the squares in range and changes no digit.
-    scale = np.ldexp(1.0, -np.frexp(max(X.max(), -X.min(), 1e-300))[1])
+    scale = np.ldexp(1.0, -np.frexp(max(float(extremes.max()), 1e-300))[1])
     ruler = Ruler(np.full(X.shape[1], scale), np.full(X.shape[1], np.inf))
 
     def hits_and_misses(rows: Any, centres: Any, found: Any) -> Floats:

@@ -27,6 +27,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..core.blocks import RowBlocks
 from ..core.design import Basis, Design, Scorer, check_positive, make_design, recentre
+from ..core.directions import FactoredDirections
 from ..core.inputs import Floats, Matrix, Seed, Table, check_rows, warn_caller
 from ..core.kernels import linear, rbf
 from ..core.losses import Derivatives, signed_loss
@@ -146,7 +147,11 @@ def solve_on_columns(
     for line in signs:
         term = Term(partial(signed_loss, squared_slack), line[None], weights)
         start = _liblinear_start(X, line, weights, C) if is_text else None
-        solution = minimize(design.objective([term], [C]), start, tol=1e-12 if is_linear else 1e-7)
+        objective = design.objective([term], [C])
+        if is_linear:
+            solution = minimize(objective, start, tol=1e-12)
+        else:  # conjugate gradients would take ten times the passes over costly features
+            solution = minimize(objective, directions=FactoredDirections(objective))
         parameters.append(solution.parameters)
     return design.scorer(np.vstack(parameters))
 
