@@ -383,6 +383,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
             'covshift_nb.cli.app': { 'covshift_nb.cli.app.DateOrder': ('cli/app.html#dateorder', 'covshift_nb/cli/app.py'),
                                      'covshift_nb.cli.app.DecimalMark': ('cli/app.html#decimalmark', 'covshift_nb/cli/app.py'),
                                      'covshift_nb.cli.app.Task': ('cli/app.html#task', 'covshift_nb/cli/app.py'),
+                                     'covshift_nb.cli.app._check_cluster': ('cli/app.html#_check_cluster', 'covshift_nb/cli/app.py'),
                                      'covshift_nb.cli.app._option': ('cli/app.html#_option', 'covshift_nb/cli/app.py'),
                                      'covshift_nb.cli.app._reading_option': ('cli/app.html#_reading_option', 'covshift_nb/cli/app.py'),
                                      'covshift_nb.cli.app.make_app': ('cli/app.html#make_app', 'covshift_nb/cli/app.py'),

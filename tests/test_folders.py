@@ -237,3 +237,10 @@ def test_a_cluster_does_the_reading_and_may_lose_a_worker(cluster, monkeypatch, 
     rewrite("train/part.1.parquet", usage=np.inf)
     assert main([*command.split(), "--out", "spoilt"]) == 1
     assert "contains infinity" in capsys.readouterr().err and not Path("spoilt").exists()
+
+
+def test_a_cluster_with_another_version_is_refused(cluster, monkeypatch, capsys):
+    monkeypatch.setattr("covshift_nb.cli.app.__version__", "99")
+    command = f"diagnose train target --out out --scheduler {cluster.scheduler_address}"
+    assert main(command.split()) == 1
+    assert "every worker must have covshift_nb 99" in capsys.readouterr().err

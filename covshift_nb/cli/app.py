@@ -20,6 +20,8 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -98,6 +100,18 @@ Scheduler = Annotated[
 ]
 
 # %% ../../nbs/cli/08_app.ipynb #e1ecf2e8
+def _check_cluster(client: Any) -> None:
+    # A nested function is sent whole, so it runs even where this package is missing.
+    def version() -> str | None:
+        return import_module("covshift_nb").__version__ if find_spec("covshift_nb") else None
+
+    workers = client.run(version, on_error="ignore")
+    if {client.run_on_scheduler(version), *workers.values()} != {__version__}:
+        raise OSError(f"The scheduler and every worker must have covshift_nb {__version__}.")
+    if not workers:
+        warnings.warn("The cluster has no workers yet. Waiting for one.", stacklevel=1)
+
+
 @contextmanager
 def on_cluster(address: str | None) -> Iterator[None]:
     """Send Dask's work to the scheduler at an address, if there is one."""
@@ -117,8 +131,7 @@ def on_cluster(address: str | None) -> Iterator[None]:
     except (OSError, ValueError) as error:
         raise OSError(f"No Dask scheduler answers at {address}: {error}.") from error
     with quiet, client:
-        if not client.nthreads():
-            warnings.warn("The cluster has no workers yet. Waiting for one.", stacklevel=1)
+        _check_cluster(client)
         try:
             yield
         except (KilledWorker, CancelledError) as error:
