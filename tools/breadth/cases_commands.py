@@ -103,8 +103,8 @@ def save_tables(n_rows, n_columns, form="csv"):
             table.to_csv(folder / f"{name}.csv", index=False)
             continue
         (folder / f"{name}.parquet").mkdir()
-        for start in range(0, n_rows, 100_000):
-            table[start : start + 100_000].to_parquet(folder / f"{name}.parquet/{start:09}.parquet")
+        for start in range(0, n_rows, 50_000):
+            table[start : start + 50_000].to_parquet(folder / f"{name}.parquet/{start:09}.parquet")
     return folder, truth
 
 
@@ -152,7 +152,7 @@ def demo():
     {
         "CSV, 300 × 10": (300, 10, "csv"),
         "CSV, 20,000 × 20": (20_000, 20, "csv"),
-        "Parquet folders, 500,000 × 10": (500_000, 10, "parquet"),
+        "Parquet folders, 200,000 × 10": (200_000, 10, "parquet"),
     },
 )
 def run(n_rows, n_columns, form):
@@ -174,7 +174,7 @@ def run_sparse():
     return run_contest(folder, y, "train.svm target.svm", PLAIN_SPARSE_RUN)
 
 
-@register("commands", "diagnose", {"CSV, 300 × 10": (300, 10), "CSV, 100,000 × 20": (100_000, 20)})
+@register("commands", "diagnose", {"CSV, 300 × 10": (300, 10), "CSV, 50,000 × 20": (50_000, 20)})
 def diagnose(n_rows, n_columns):
     folder, _ = save_tables(n_rows, n_columns)
     ours = command("diagnose train.csv target.csv --out out", folder)
