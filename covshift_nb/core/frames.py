@@ -14,7 +14,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -266,38 +266,15 @@ def _describe_table(frames: list[pd.DataFrame], max_levels: int, drop_ids: bool)
     return columns
 
 # %% ../../nbs/core/11_frames.ipynb #04302c6a
-class FrameEncoder(TransformerMixin, BaseEstimator):
-    """Turn a table with categories, dates, gaps and identifiers into finite numbers.
-
-    Numbers are not scaled, and dates become days since 1970. Sparse input passes through.
-
-    Parameters
-    ----------
-    max_levels : int, default=32
-        The most levels of one column that get an output column each; the others share one.
-    drop_ids : bool, default=True
-        Leave out columns that only name rows, unless the table has no others.
-    one_hot : bool, default=True
-        If false, a category stays one column, which holds its level's position (-1 for a gap).
-
-    Attributes
-    ----------
-    kinds_ : list of str
-        For each input column, "number", "date", "category" or "id".
-    id_columns_ : list
-        The names (positions, for an array) of the columns left out.
-    origin_ : ndarray of int
-        For each output column of `transform`, the position of the input column it came from.
-    columns_ : list of Column
-        How each input column is read; empty for sparse input.
-    """
+class _FrameReader(BaseEstimator):
+    """The half of `FrameEncoder` that learns the columns and reads them."""
 
     def __init__(self, max_levels: int = 32, drop_ids: bool = True, one_hot: bool = True) -> None:
         self.max_levels = max_levels
         self.drop_ids = drop_ids
         self.one_hot = one_hot
 
-    def fit(self, X: Table, y: Any = None, *, X_target: Table = None) -> FrameEncoder:
+    def fit(self, X: Table, y: Any = None, *, X_target: Table = None) -> Self:
         """Learn the columns. Give `X_target` whenever the two tables are to be compared."""
         if not isinstance(self.max_levels, int | np.integer) or self.max_levels < 1:
             raise ValueError(f"max_levels must be a positive integer, not {self.max_levels!r}.")
@@ -340,6 +317,33 @@ class FrameEncoder(TransformerMixin, BaseEstimator):
             if self.kinds_[position] != "id":
                 numbers[:, position] = self.columns_[position].read(values)
         return numbers
+
+# %% ../../nbs/core/11_frames.ipynb #b8d65386
+class FrameEncoder(TransformerMixin, _FrameReader):
+    """Turn a table with categories, dates, gaps and identifiers into finite numbers.
+
+    Numbers are not scaled, and dates become days since 1970. Sparse input passes through.
+
+    Parameters
+    ----------
+    max_levels : int, default=32
+        The most levels of one column that get an output column each; the others share one.
+    drop_ids : bool, default=True
+        Leave out columns that only name rows, unless the table has no others.
+    one_hot : bool, default=True
+        If false, a category stays one column, which holds its level's position (-1 for a gap).
+
+    Attributes
+    ----------
+    kinds_ : list of str
+        For each input column, "number", "date", "category" or "id".
+    id_columns_ : list
+        The names (positions, for an array) of the columns left out.
+    origin_ : ndarray of int
+        For each output column of `transform`, the position of the input column it came from.
+    columns_ : list of Column
+        How each input column is read; empty for sparse input.
+    """
 
     def transform(self, X: Table) -> Matrix:
         """The table as finite numbers, with the columns that `get_feature_names_out` names."""

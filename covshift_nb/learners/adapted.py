@@ -25,45 +25,7 @@ from .wrapping import SHARED_CONSTRAINTS, Task, Wrapper, fit_ratio, flatten
 
 # %% ../../nbs/learners/12_adapted.ipynb #40b0011c
 class _Adapted(Wrapper):
-    """Any {kind}, weighted for a target if there is evidence that this helps.
-
-    Parameters
-    ----------
-    estimator : {kind}
-        Any {kind} or pipeline; it gets `X` as given. One without `sample_weight` is fitted
-        on a resample.
-    ratio : ratio estimator, optional
-        Gives the weights; `None` is `AutoRatio`. A raw frame is encoded for one that needs it.
-    strength : "auto" or float, default="auto"
-        The power, from 0 to 1, to which the weights are raised. "auto" cross-validates a few
-        and stays at 0 without evidence.
-    scoring : str, callable or None, default=None
-        A scorer that takes `sample_weight`. Gains are measured in squared error (the Brier score
-        of a classifier), and "auto" also requires that this score does not fall. `None` is
-        accuracy for a classifier, and no further condition for a regressor.
-    cv : int or splitter, default=5
-        A number means shuffled, stratified folds that keep equal rows together.
-    n_jobs : int, optional
-        The number of folds to fit at once, on joblib's current backend.
-    random_state : int, generator or None, default=None
-        Seeds the folds, the default ratio and an unseeded estimator. `None` is a fixed seed.
-
-    Attributes
-    ----------
-    estimator_ : {kind}
-        The fitted copy of `estimator`.
-    strength_ : float
-        The strength applied; 0 means that the model was left unweighted.
-    reason_ : str
-        What was done, and why, in a sentence.
-    weights_ : ndarray of shape (n_rows,)
-        The weights as applied, `sample_weight` included. `ratio_.weights_` has the full ones.
-    evidence_ : DataFrame
-        For each strength tried: the estimated `gain` as a share of the unweighted squared error
-        on the target, its `standard_error`, its `foreseen` part, and the `score_change`.
-    ratio_ : ratio estimator or None
-        The fitted ratio; `None` without a target.
-    """
+    """What the adapted classifier and regressor share, which is all but their kind."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = SHARED_CONSTRAINTS | {
         "strength": [StrOptions({"auto"}), Interval(Real, 0, 1, closed="both")]
@@ -120,10 +82,51 @@ class _Adapted(Wrapper):
             return Choice(float(self.strength), f"Strength {self.strength:g}, as requested.")
         return choose_strength(task, weights, self.cv, groups, self.scoring, self.n_jobs)
 
+# %% ../../nbs/learners/12_adapted.ipynb #c3516b5b
+_DOC = """Any {kind}, weighted for a target if there is evidence that this helps.
+
+    Parameters
+    ----------
+    estimator : {kind}
+        Any {kind} or pipeline; it gets `X` as given. One without `sample_weight` is fitted
+        on a resample.
+    ratio : ratio estimator, optional
+        Gives the weights; `None` is `AutoRatio`. A raw frame is encoded for one that needs it.
+    strength : "auto" or float, default="auto"
+        The power, from 0 to 1, to which the weights are raised. "auto" cross-validates a few
+        and stays at 0 without evidence.
+    scoring : str, callable or None, default=None
+        A scorer that takes `sample_weight`. Gains are measured in squared error (the Brier score
+        of a classifier), and "auto" also requires that this score does not fall. `None` is
+        accuracy for a classifier, and no further condition for a regressor.
+    cv : int or splitter, default=5
+        A number means shuffled, stratified folds that keep equal rows together.
+    n_jobs : int, optional
+        The number of folds to fit at once, on joblib's current backend.
+    random_state : int, generator or None, default=None
+        Seeds the folds, the default ratio and an unseeded estimator. `None` is a fixed seed.
+
+    Attributes
+    ----------
+    estimator_ : {kind}
+        The fitted copy of `estimator`.
+    strength_ : float
+        The strength applied; 0 means that the model was left unweighted.
+    reason_ : str
+        What was done, and why, in a sentence.
+    weights_ : ndarray of shape (n_rows,)
+        The weights as applied, `sample_weight` included. `ratio_.weights_` has the full ones.
+    evidence_ : DataFrame
+        For each strength tried: the estimated `gain` as a share of the unweighted squared error
+        on the target, its `standard_error`, its `foreseen` part, and the `score_change`.
+    ratio_ : ratio estimator or None
+        The fitted ratio; `None` without a target.
+    """
+
 # %% ../../nbs/learners/12_adapted.ipynb #5c331c49
 class AdaptedClassifier(ClassifierMixin, _Adapted):
-    __doc__ = (_Adapted.__doc__ or "").format(kind="classifier")
+    __doc__ = _DOC.format(kind="classifier")
 
 
 class AdaptedRegressor(RegressorMixin, _Adapted):
-    __doc__ = (_Adapted.__doc__ or "").format(kind="regressor")
+    __doc__ = _DOC.format(kind="regressor")
