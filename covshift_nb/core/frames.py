@@ -161,11 +161,11 @@ def is_identifier(column: Column, samples: list[Floats]) -> bool:
     if column.kind == "number" and not named:
         return False
     present = [sample[~np.isnan(sample)] for sample in samples]
-    distinct = np.unique(present[0])
+    distinct = pd.unique(present[0])
     if len(distinct) < 10 or (distinct % 1 > 0).any():
         return False
     # One row per level in a lookup table is no identifier if the other table repeats the levels.
-    if all(len(np.unique(sample)) >= 0.9 * len(sample) for sample in present):
+    if all(len(pd.unique(sample)) >= 0.9 * len(sample) for sample in present):
         return True
     many = named and len(distinct) >= 30 and len(present) > 1
     return many and np.isin(present[1], distinct).mean() < 0.5
@@ -184,6 +184,12 @@ def _rank_levels(samples: list[pd.Series], max_levels: int) -> tuple[pd.Index, i
     return levels, min(max_levels, int((counts >= 5).sum()))
 
 
+def _median(numbers: Floats) -> float:
+    """The median, reordering `numbers`. NumPy's selects several ranks, which is far slower."""
+    numbers.partition(middle := len(numbers) // 2)
+    return (numbers[middle] + numbers[: len(numbers) - middle].max()) / 2
+
+
 def describe_column(samples: list[pd.Series], max_levels: int, drop_ids: bool) -> Column:
     """Learn how to read a column from its training values and, if given, its target values."""
     kinds = (column_kind(s) for s in samples if not s.array.isna().all())
@@ -199,9 +205,11 @@ def describe_column(samples: list[pd.Series], max_levels: int, drop_ids: bool) -
     if drop_ids and is_identifier(column, numbers):
         return Column(column.name, "id")
     pooled = np.concatenate(numbers)
-    present = pooled[~np.isnan(pooled)]
-    column.has_gaps = len(present) < len(pooled)
-    column.fill = -1.0 if column.kind == "category" or not len(present) else np.median(present)
+    column.has_gaps = bool((gaps := np.isnan(pooled)).any())
+    if column.kind == "category" or gaps.all():
+        column.fill = -1.0
+    else:
+        column.fill = _median(pooled[~gaps] if column.has_gaps else pooled)
     return column
 
 # %% ../../nbs/core/11_frames.ipynb #0c0ee873

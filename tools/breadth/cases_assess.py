@@ -3,6 +3,7 @@
 import os
 import subprocess
 import tempfile
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_s
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from threadpoolctl import ThreadpoolController
 
 import covshift_nb as cs
 from tools.breadth.contest import Contest, Measured, register
@@ -114,6 +116,21 @@ def requesting(learner):
 def skada_folds(skada):
     folds = skada.model_selection.SourceTargetShuffleSplit(5, test_size=0.2, random_state=0)
     return {"cv": folds, "scoring": skada.metrics.ImportanceWeightedScorer()}
+
+
+def on_one_thread(build):
+    """Hold BLAS to one thread on both sides, for contests that are mostly logistic regressions.
+
+    That is their best setting: with two, NumPy's and SciPy's threads get in each other's way, and
+    a fit takes up to six times as long.
+    """
+
+    def limited(*shape):
+        contest, limit = build(*shape), ThreadpoolController().wrap(limits=1, user_api="blas")
+        others = {name: limit(call) for name, call in contest.others.items()}
+        return replace(contest, ours=limit(contest.ours), others=others)
+
+    return limited
 
 
 def target_loss(data):
@@ -460,7 +477,10 @@ for job, build, shapes in [
     ("Classifier.predict", _adapted_predictions, [("frame", 300, 8, 1)]),
     ("Regressor.predict", _adapted_predictions, [("sparse", 3000, 20_000, 0)]),
 ]:
-    register("adapting", f"Adapted{job}", described(*shapes))(build)
+    logistic = job.startswith("Classifier.fit")
+    register("adapting", f"Adapted{job}", described(*shapes))(
+        on_one_thread(build) if logistic else build
+    )
 
 
 # Tuning
@@ -479,6 +499,7 @@ def _grid(model):
         ("float64", 500, 5), ("float32", 3000, 12), ("frame", 20_000, 8), ("sparse", 2000, 20_000)
     ),
 )
+@on_one_thread
 def search(form, n_rows, n_columns):
     data, model = problem(form, n_rows, n_columns, classes=True), linear(form, classes=True)
 
@@ -506,6 +527,7 @@ def search(form, n_rows, n_columns):
     "tune_on_domains",
     described(("float64", 300, 8), ("frame", 3000, 8), ("float32", 50_000, 20)),
 )
+@on_one_thread
 def tune(form, n_rows, n_columns):
     model = linear(form, classes=True)
     pairs = [problem(form, n_rows + extra, n_columns, classes=True)[:4] for extra in range(3)]
