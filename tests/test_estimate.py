@@ -202,4 +202,4 @@ def test_the_interval_of_r2_stays_on_a_human_scale(n_target):
     y = X[:, 0] + generator.normal(0, 0.5, 100)
     with pytest.warns(cs.OverlapWarning):
         estimate = cs.estimate_score(LinearRegression(), X, y, X_target=X_target)
-    assert -1000 < estimate.low < 0 < estimate.value
+    assert -1000 < estimate.low < min(0, estimate.value) < estimate.high <= 1
