@@ -125,7 +125,7 @@ def test_a_linear_kernel_equals_the_primal(learner, loss, shape):
 
 def test_low_rank_is_close_to_exact_whether_stored_or_recomputed(monkeypatch):
     X, y, X_target = problem(400, 2)
-    model = cs.IntegratedClassifier(kernel="rbf")
+    model = cs.IntegratedClassifier(kernel="rbf", tol=1e-12)  # the two take different steps
     exact = model.fit(X, y, X_target=X_target).predict_proba(X_target)
     stored = model.set_params(n_components=150).fit(X, y, X_target=X_target).predict_proba(X_target)
     assert np.abs(stored - exact).mean() < 1e-3
@@ -133,10 +133,12 @@ def test_low_rank_is_close_to_exact_whether_stored_or_recomputed(monkeypatch):
     assert_allclose(model.fit(X, y, X_target=X_target).predict_proba(X_target), stored, atol=1e-6)
 
 
-def test_a_huge_exact_kernel_is_refused():
+@pytest.mark.parametrize("method", [cs.IntegratedClassifier, cs.TwoStageClassifier, cs.KMM])
+def test_a_huge_exact_kernel_is_refused_at_once(method, monkeypatch):
     X, y, X_target = problem(10_000, 2)
+    monkeypatch.delattr(design, "fit_feature_map")  # no kernel matrix may be formed first
     with pytest.raises(ValueError, match="limit is 15000"):
-        cs.IntegratedClassifier(kernel="rbf", n_components=10**6).fit(X, y, X_target=X_target)
+        method(kernel="rbf", n_components=10**6).fit(X, y, X_target=X_target)
 
 
 @pytest.mark.parametrize(
@@ -271,3 +273,40 @@ def test_non_finite_rows_get_no_prediction(kernel, form, bad):
         for predict in (model.predict, model.predict_proba, ratio.predict_weights):
             with pytest.raises(ValueError, match="X contains"):
                 predict(form(broken))
+
+
+def test_equal_rows_get_equal_weights(learner):
+    X, y, X_target = problem(50)
+    learner.fit(X.repeat(4, axis=0), y.repeat(4), X_target=X_target)
+    assert learner.converged_
+    assert_allclose(learner.weights_, learner.weights_[::4].repeat(4))
+
+
+def test_the_global_generator_is_neither_read_nor_moved(learner):
+    X, y, X_target = problem()
+    results = []
+    for seed in (1, 2):
+        np.random.seed(seed)  # noqa: NPY002
+        learner.set_params(kernel="rbf", n_components=20).fit(X, y, X_target=X_target)
+        results.append(learner.decision_function(X_target))
+        assert np.random.random() == np.random.RandomState(seed).random()  # noqa: NPY002
+    assert_array_equal(*results)
+
+
+@pytest.mark.parametrize(
+    ("weights", "cause"),
+    [([np.nan] * 50, "NaN"), ([-1] * 50, "negative"), ([0] * 50, "zeros"), ([1] * 49, "length")],
+)
+def test_bad_sample_weight_is_named(learner, weights, cause):
+    X, y, X_target = problem(50)
+    with pytest.raises(ValueError, match=cause):
+        learner.fit(X, y, X_target=X_target, sample_weight=weights)
+
+
+def test_sparse_text_stays_sparse(learner):
+    words = sparse.random_array((400, 200_000), density=3e-4, format="csr", rng=0)
+    tracemalloc.start()
+    learner.fit(words[:200], np.arange(200) % 2, X_target=words[200:]).predict(words)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.05 * 400 * 200_000 * 8

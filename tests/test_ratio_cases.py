@@ -245,3 +245,11 @@ def test_recomputed_features_give_the_weights_of_stored_ones(method, monkeypatch
     stored = method().fit(train, X_target=target).weights_
     monkeypatch.setattr(design, "STORED_FEATURES", 0)
     assert_allclose(method().fit(train, X_target=target).weights_, stored, atol=1e-4)
+
+
+@pytest.mark.parametrize("bad", [{"tol": -1}, {"max_iter": 0}, {"coef0": "1"}])
+@pytest.mark.parametrize("smooth", [True, False])
+def test_bad_solver_settings_are_named(smooth, bad):
+    train, target = shifted(20, 20)
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        cs.KMM(smooth=smooth, **bad).fit(train, X_target=target)

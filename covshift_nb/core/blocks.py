@@ -280,8 +280,13 @@ class RowBlocks:
         self.sizes: list[int] = [rows.shape[0] for rows in samples]
         self.entries = sum(map(self._count, samples))
         # In units of a dense entry: a row's loss costs 25, and a sparse or a computed entry 6.
-        dear = self.is_sparse or (self.transform is not None and not self.reader.store)
+        dear = self.is_sparse or self.recomputed
         self._lanes = Lanes(blocks, self.entries * (6 if dear else 1) + 25 * sum(self.sizes))
+
+    @property
+    def recomputed(self) -> bool:
+        """Whether every pass in this process has to transform the rows again."""
+        return self.is_local and self.transform is not None and not self.reader.store
 
     def map(self, function: Callable[[Block], Result]) -> list[Result]:
         """The function's result for each block, in order."""

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 # %% auto #0
 __all__ = ['SINGLE_PRECISION_ENTRIES', 'EXACT_ROWS', 'DEFAULT_LANDMARKS', 'MAX_LANDMARKS', 'STORED_FEATURES', 'product_precision',
-           'Scorer', 'Design', 'check_positive', 'Settings', 'Basis', 'recentre', 'fit_scaling', 'store_features',
-           'make_design']
+           'Scorer', 'Design', 'check_positive', 'Settings', 'Basis', 'recentre', 'fit_scaling', 'count_landmarks',
+           'store_features', 'make_design']
 
 # %% ../../nbs/core/08_design.ipynb #aad4e460
 from collections.abc import Callable, Sequence
@@ -155,6 +155,8 @@ class Basis:
         if self.standardize not in (True, False, "auto"):
             raise ValueError(f"standardize must be a boolean or 'auto', not {self.standardize!r}.")
         check_positive("degree", self.degree, Integral)
+        if not isinstance(self.coef0, Real):
+            raise ValueError(f"coef0 must be a number, not {self.coef0!r}.")
         if self.gamma is not None:
             check_positive("gamma", self.gamma)
         if self.n_components is not None:
@@ -253,7 +255,8 @@ def fit_scaling(
     return Scaling(mean if standardize or centre else 0.0, scale), variance / scale**2
 
 
-def _count_landmarks(n_rows: int, n_components: int | None) -> int:
+def count_landmarks(n_rows: int, n_components: int | None) -> int:
+    """The rank of a kernel's feature map, or an error if its matrix would be too large."""
     count = min(n_components or (n_rows if n_rows <= EXACT_ROWS else DEFAULT_LANDMARKS), n_rows)
     if count > MAX_LANDMARKS:
         raise ValueError(
@@ -265,8 +268,7 @@ def _count_landmarks(n_rows: int, n_components: int | None) -> int:
 
 def store_features(blocks: RowBlocks) -> RowBlocks:
     """The blocks with their features kept in memory, if there is room."""
-    recomputed = blocks.is_local and blocks.transform is not None and not blocks.reader.store
-    if recomputed and blocks.entries <= STORED_FEATURES:
+    if blocks.recomputed and blocks.entries <= STORED_FEATURES:
         return RowBlocks(blocks.samples, blocks.transform, store=True)
     return blocks
 
@@ -275,7 +277,7 @@ def _kernel_design(
     samples: Sequence[Matrix], basis: Basis, scaling: Scaling, gamma: float
 ) -> Design:
     edges = np.cumsum([rows.shape[0] for rows in samples])
-    count = _count_landmarks(edges[-1], basis.n_components)
+    count = count_landmarks(edges[-1], basis.n_components)
     kernel = basis.kernel_function(gamma)
     if count == edges[-1] and not any(map(is_lazy, samples)):
         feature_map, features = fit_feature_map(kernel, scaling, stack_rows(samples))

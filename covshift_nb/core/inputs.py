@@ -128,6 +128,8 @@ def as_matrix(X: Table, name: str = "X", *, finite: bool = True, lazy: bool = Fa
     refuse_lazy(X, name)
     matrix = _plain_values(X)
     if matrix is None:
+        if getattr(X, "shape", ())[:1] == (0,):
+            raise ValueError(f"{name} is empty: it has 0 sample(s), and its shape is {X.shape}.")
         _refuse_text(X, name)
         matrix = check_array(
             X,

@@ -73,7 +73,9 @@ class Solution(NamedTuple):
 
 def _choose_directions(objective: Objective, start: Solution | None, tol: float) -> Directions:
     # Sparse rows make products cheap and Hessians slow to form, so they switch sooner.
-    if len(objective.coupled_ridge) > (64 if objective.blocks.is_sparse else 700):
+    # Recomputed features make every product dear, so they switch later.
+    most = 64 if objective.blocks.is_sparse else 3100 if objective.blocks.recomputed else 700
+    if len(objective.coupled_ridge) > most:
         return ConjugateDirections(objective, tol)
     hessian = start.hessian if start else None
     if hessian is None and not objective.alike:

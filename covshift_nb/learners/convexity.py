@@ -53,6 +53,8 @@ def check_convexity(
     margin_range
         The margins to examine, on a grid of 4,001 points.
     """
+    if np.shape(margin_range) != (2,) or not -np.inf < margin_range[0] < margin_range[1] < np.inf:
+        raise ValueError(f"margin_range must be two rising, finite numbers, not {margin_range!r}.")
     margins = np.linspace(*margin_range, 4001)
     values = _loss_values(loss, margins)
     if values.min() < 0:

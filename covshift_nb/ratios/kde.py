@@ -83,7 +83,7 @@ def fit_density(
     scaling = Scaling(pooled.mean, factor * deviation)
     return Density(scaling, scaling(rows), np.log(counts / counts.sum()), groups[kept])
 
-# %% ../../nbs/ratios/10_kde.ipynb #aaf5cc04
+# %% ../../nbs/ratios/10_kde.ipynb #7f77bab1
 SCORE_RANGE = 30.0  # lower down, a log quotient says only that the target has no bump nearby
 
 
@@ -104,7 +104,7 @@ def calibrate_scores(train: Floats, target: Floats, counts: Floats) -> tuple[flo
     ceiling = fit_ceiling(constant - slope * train, constant - slope * target, counts, len(target))
     return -slope, (constant - ceiling) / slope
 
-
+# %% ../../nbs/ratios/10_kde.ipynb #aaf5cc04
 @dataclass(eq=False, repr=False, kw_only=True)
 class KDERatio(BaseRatio):
     """Importance weights as the quotient of two kernel density estimates.

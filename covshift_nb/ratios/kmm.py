@@ -63,6 +63,7 @@ class KMM(PenalizedRatio):
             return super()._fit(train, target, sample_weight)
         for name, value in {"X": train, "X_target": target, "sample_weight": sample_weight}.items():
             refuse_lazy(value, name)
+        self._check_solver_settings()
         design = make_design([train, target], Basis.of(self), sample_weight)
         with own_threads():
             match = match_means(design, self._bound, sample_weight, self.tol, self.max_iter)

@@ -22,12 +22,12 @@ from .ceiling import fit_ceiling
 from .identity import LogRatios
 from .penalized import PenalizedRatio
 
-# %% ../../nbs/ratios/05_logistic.ipynb #c845c882
+# %% ../../nbs/ratios/05_logistic.ipynb #8156674f
 def discriminator_terms() -> tuple[Term, Term]:
     """The logistic loss with label +1 for the training rows and -1 for the target rows."""
     return Term(logistic_loss), Term(partial(signed_loss, logistic_loss, signs=-1.0))
 
-
+# %% ../../nbs/ratios/05_logistic.ipynb #c845c882
 @dataclass(eq=False, repr=False)
 class LogisticRatio(PenalizedRatio):
     """Importance weights from a logistic model of which sample a row came from.

@@ -22,6 +22,7 @@ from covshift_nb.core.design import (
     Design,
     Settings,
     check_positive,
+    count_landmarks,
     make_design,
     store_features,
 )
@@ -170,6 +171,8 @@ class PenalizedRatio(Settings, RatioLosses, BaseRatio):
             check_positive("C, unless it is 'auto',", self.C)
             return make_design(samples, basis, sample_weight, store=False), float(self.C)
         limit = LINEAR_SEARCH_ROWS if basis.kernel == "linear" else SEARCH_ROWS
+        if basis.kernel != "linear":  # too large a rank is refused before the search, not after
+            count_landmarks(sum(rows.shape[0] for rows in samples), basis.n_components)
         (train, few), target = (
             _thin(samples[0], sample_weight, limit),
             _thin(samples[1], None, limit)[0],
