@@ -68,7 +68,7 @@ def by_skada(name, X, X_target):
         "KLIEP": skada.KLIEPReweightAdapter(gammas(X), random_state=0),
         "KDERatio": skada.DensityReweightAdapter(),
     }[name]
-    rows, domains = stacked(X, X_target)
+    rows, domains = stacked(exact(X), exact(X_target))  # its KMM is slower in single precision
     adapter.fit(rows, sample_domain=domains)
     return adapter.compute_weights(rows, sample_domain=domains)[: len(X)]
 
@@ -154,7 +154,7 @@ KERNEL_RIVALS = {
 SMALL, MEDIUM = (300, 4, "mean frame"), (2000, 8, "spread")
 LARGE = (6000, 12, "clusters float32")
 KERNEL_INPUTS = {
-    "KMM": named(SMALL, MEDIUM, (4000, *LARGE[1:])),  # at 6,000 rows, skada takes most of a minute
+    "KMM": named(SMALL, MEDIUM, (4000, *LARGE[1:])),
     "KLIEP": named(SMALL, MEDIUM, LARGE),
     "ULSIF": named(SMALL, MEDIUM, LARGE),
     "KDERatio": named(SMALL, (6000, 3, "clusters float32")),
