@@ -691,6 +691,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                               'covshift_nb/core/cluster.py'),
                                           'covshift_nb.core.cluster.ClusterBlocks.check_finite': ( 'core/cluster.html#clusterblocks.check_finite',
                                                                                                    'covshift_nb/core/cluster.py'),
+                                          'covshift_nb.core.cluster.ClusterBlocks.part': ( 'core/cluster.html#clusterblocks.part',
+                                                                                           'covshift_nb/core/cluster.py'),
                                           'covshift_nb.core.cluster.ClusterBlocks.scores': ( 'core/cluster.html#clusterblocks.scores',
                                                                                              'covshift_nb/core/cluster.py'),
                                           'covshift_nb.core.cluster.ClusterBlocks.sum': ( 'core/cluster.html#clusterblocks.sum',

@@ -197,3 +197,10 @@ def test_diagnose_finds_the_same_columns(raw_frames):
     assert found.columns["shifted"].to_dict() == expected.columns["shifted"].to_dict()
     assert found.verdict == expected.verdict and "city" in found.to_html()
     assert np.corrcoef(found.weights.compute(), expected.weights)[0, 1] > 0.98
+
+
+@pytest.mark.parametrize("ratio", [cs.LogisticRatio(1.0), cs.KLIEP(0.1, n_components=30)], ids=str)
+def test_rows_in_memory_get_their_weights_in_memory(ratio):
+    weights = clone(ratio).fit(X, X_target=lazy(X_TARGET)).weights_
+    assert isinstance(weights, np.ndarray)
+    assert_allclose(weights, clone(ratio).fit(X, X_target=X_TARGET).weights_, atol=1e-5)

@@ -71,7 +71,7 @@ class ClusterBlocks(RowBlocks):
         ]
         example = np.zeros((1, samples[0].shape[1]))
         self.n_columns = (example if transform is None else transform(example)).shape[1]
-        self.transform, self.is_sparse = transform, False
+        self._given, self.transform, self.is_sparse = samples, transform, False
         self.sizes = [rows.shape[0] for rows in samples]
         self.entries = sum(self.sizes) * self.n_columns
 
@@ -98,6 +98,10 @@ class ClusterBlocks(RowBlocks):
         """The scores of all rows as a Dask array, of shape (scores, rows)."""
         score = partial(_score_chunk, parameters, self.transform)
         return np.concatenate([map_rows(score, rows) for rows in self.samples]).T
+
+    def part(self, sample: int) -> RowBlocks:
+        """One sample alone. If it came from memory, so do its results."""
+        return row_blocks([self._given[sample]], self.transform)
 
     def thinned(self, strides: Sequence[int]) -> RowBlocks:
         """Evenly spaced rows, kept in the workers' memory if they are few."""
