@@ -54,6 +54,8 @@ class Part:
 
     def read(self, columns: list[str] | None = None) -> Any:
         """The rows as an Arrow table."""
+        import pyarrow.fs  # noqa: F401  (Dask 2025 cannot send a table unless this is loaded)
+
         return self.fragment.to_table(schema=self.schema, columns=columns, use_threads=False)
 
 
