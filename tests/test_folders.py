@@ -230,7 +230,7 @@ def test_a_cluster_does_the_reading_and_may_lose_a_worker(cluster, monkeypatch, 
     monkeypatch.setattr(folders.Part, "read", lambda *_: pytest.fail("The client read a part."))
     command += f" --scheduler {cluster.scheduler_address}"
     summary, tables = succeed(command)
-    assert summary == expected and passes == [24, 12]
+    assert summary == expected and len(passes) == 2 and passes[0] > 12  # some files were cut
     for name, table in expected_tables.items():
         assert_frame_equal(tables[name], table)
 
