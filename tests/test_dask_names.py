@@ -129,37 +129,6 @@ METHODS = "predict predict_proba decision_function transform score "
 METHODS += "predict_weights predict_interval predict_set"
 
 
-# The arguments that are still fetched without a word.
-GAPS = {
-    "relieff_score": ["y"],
-    "effective_sample_size": ["sample_weight"],
-    "normalize_weights": ["sample_weight"],
-    "tail_index": ["sample_weight"],
-    "plot_weights": ["sample_weight"],
-    "propensity_weights": ["y"],
-    "tune_on_domains": ["y"],
-    "split_by_time": ["X", "sample_weight"],
-    "fit_weighted": ["X", "y"],
-    "weighted_score": ["X", "y"],
-    "balanced_error_rate": ["y"],
-    "datasets": ["X"],
-    "AdaptedRegressor": ["y"],
-    "ConformalRegressor": ["y"],
-    "FilterSelector": ["y"],
-    "FilterSelector with probes": ["y"],
-    "Pipeline": ["X", "y"],
-    "nips2003_pipeline": ["y"],
-}
-
-
-@pytest.fixture(autouse=True)
-def _known_gaps(request):
-    case = getattr(request.node, "callspec", None)
-    gaps = GAPS.get(case.params["name"], []) if case else []
-    if gaps and (case.params.get("lazy") in gaps or "make_lazy" in case.params):
-        request.applymarker(pytest.mark.xfail(reason="gathers a Dask collection"))
-
-
 def as_frame(values):
     return dd.from_pandas(values, 3)
 

@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike
 
 from .columns import ColumnCounts, column_title
 from ..core.inputs import Floats, check_sample_weight
+from ..core.lazy import refuse_lazy
 from ..core.weights import effective_sample_size
 
 if TYPE_CHECKING:
@@ -61,6 +62,7 @@ def plot_weights(weights: ArrayLike, ax: Axes | None = None) -> Axes:
     -------
     matplotlib Axes
     """
+    refuse_lazy(weights, "weights")
     checked = np.asarray(check_sample_weight(weights, np.size(weights)))
     held = np.append(0, np.cumsum(np.sort(checked)[::-1])) / checked.sum()
     # A few hundred points, closest where the curve is steepest, keep the picture light.

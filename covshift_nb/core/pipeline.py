@@ -39,6 +39,7 @@ from covshift_nb.core.inputs import (
     unwrap_target,
     warn_caller,
 )
+from .lazy import refuse_lazy
 
 # %% ../../nbs/core/12_pipeline.ipynb #6ecef837
 def _is_step(step: Any) -> bool:
@@ -183,6 +184,8 @@ class Pipeline(stock.Pipeline):
         return predict_weights(self, X)
 
     def _fit_by(self, method: str, X: Table, y: Any, X_target: Table, params: Any) -> Any:
+        refuse_lazy(X, "X")
+        refuse_lazy(y, "y")
         if unwrap_target(X_target) is not None:
             if takes_target(self):
                 X_target = align_target(X, X_target)
@@ -306,6 +309,8 @@ def fit_weighted(
     estimator
         The fitted clone.
     """
+    refuse_lazy(X, "X")
+    refuse_lazy(y, "y")
     model = clone(estimator)
     weights = check_sample_weight(weights, _num_samples(X))
     target = None if unwrap_target(X_target) is None else align_target(X, X_target)

@@ -24,6 +24,7 @@ from sklearn.utils.validation import _num_samples
 
 from .frames import naming_columns
 from .inputs import Floats, Table, check_sample_weight
+from .lazy import refuse_lazy
 from .pipeline import take_rows
 
 # %% ../../nbs/core/13_scoring.ipynb #fa7b058b
@@ -90,6 +91,8 @@ def weighted_score(
     -------
     float
     """
+    refuse_lazy(X, "X")
+    refuse_lazy(y, "y")
     weights = check_sample_weight(weights, _num_samples(X))
     # With routing on, a pipeline refuses weights that its last step has not requested.
     with config_context(enable_metadata_routing=False), naming_columns(X):

@@ -18,11 +18,12 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from .inputs import Floats, check_sample_weight, count_weighted
-from .lazy import gather
+from .lazy import gather, refuse_lazy
 
 # %% ../../nbs/core/09_weights.ipynb #cfde45a5
 def _relative(weights: ArrayLike) -> Floats:
     """Checked weights, divided by the largest so that squaring them is safe."""
+    refuse_lazy(weights, "weights")
     if weights is None or np.ndim(weights) != 1 or np.size(weights) == 0:
         raise ValueError(f"weights must be one number per row, not of shape {np.shape(weights)}.")
     checked = check_sample_weight(weights, np.size(weights), name="weights")

@@ -19,6 +19,7 @@ from scipy.special import expit, ndtri
 from sklearn.utils import _safe_indexing, check_consistent_length
 
 from ..core.inputs import Floats, Seed, Table, make_generator
+from ..core.lazy import refuse_lazy
 
 # %% ../../nbs/datasets/02_selection_bias.ipynb #88df1212
 def _normal_scores(frame: pd.DataFrame) -> Floats:
@@ -114,6 +115,8 @@ def make_selection_bias(
     BiasedSample
         `X, y, X_target, y_target, weights`. The target's labels are for scoring only.
     """
+    refuse_lazy(X, "X")
+    refuse_lazy(y, "y")
     if not 0 < target_share < 1:
         raise ValueError(f"target_share must lie between 0 and 1, not {target_share}.")
     check_consistent_length(X, y)

@@ -35,7 +35,7 @@ from covshift_nb.core.inputs import (
     unwrap_target,
     warn_caller,
 )
-from ..core.lazy import is_lazy
+from ..core.lazy import is_lazy, refuse_lazy
 from covshift_nb.filters.probes import (
     Evidence,
     Prober,
@@ -281,6 +281,7 @@ def _check_settings(selector: FilterSelector, n_columns: int) -> tuple[float | N
 
 def _make_prober(selector: FilterSelector, rows: Matrix, y: Any, n_rounds: int) -> Prober:
     """The score and its arguments: no rows of weight zero, and weights of 1 as `None`."""
+    refuse_lazy(y, "y")
     weights = selector.weights_
     if y is None:
         raise ValueError("FilterSelector requires y to be passed, but the target y is None.")

@@ -25,6 +25,7 @@ from covshift_nb.core.inputs import (
     encode_labels,
     match_columns,
 )
+from ..core.lazy import refuse_lazy
 from ..core.pipeline import fit_weighted, take_rows
 
 # %% ../../nbs/filters/12_threshold.ipynb #a7fc04c6
@@ -37,6 +38,8 @@ def balanced_error_rate(y_true: Any, y_pred: Any, *, sample_weight: Any = None) 
         True and predicted labels.
     sample_weight : array of shape (n_rows,), optional
     """
+    refuse_lazy(y_true, "y_true")
+    refuse_lazy(y_pred, "y_pred")
     weights = check_sample_weight(sample_weight, _num_samples(y_true))
     return 1 - float(balanced_accuracy_score(y_true, y_pred, sample_weight=weights))
 

@@ -28,6 +28,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from tqdm import tqdm
 
 from ..core.inputs import Floats, Table, align_target, warn_caller
+from ..core.lazy import refuse_lazy
 from covshift_nb.core.pipeline import (
     can_walk,
     fit_head,
@@ -269,6 +270,9 @@ def split_by_time(
     -------
     list of (X, y, X_target, y_target)
     """
+    refuse_lazy(X, "X")
+    refuse_lazy(y, "y")
+    refuse_lazy(times, "times")
     if not 0 < target_share < 1 or n_pairs < 1:
         raise ValueError("target_share must lie between 0 and 1, and n_pairs must be at least 1.")
     X, y, times = indexable(X, y, pd.Series(times))

@@ -48,6 +48,7 @@ from covshift_nb.core.inputs import (
     warn_caller,
     warn_no_target,
 )
+from ..core.lazy import refuse_lazy
 from ..core.pipeline import fit_weighted, make_pipeline, take_rows, takes_target
 from ..ratios.auto import AutoRatio
 
@@ -175,6 +176,7 @@ def make_task(
     random_state: Seed = None,
 ) -> Task:
     """Check what can be checked without the estimator, which will judge the cells itself."""
+    refuse_lazy(y, "y")
     if get_tags(estimator).input_tags.pairwise:
         raise ValueError("A precomputed kernel or distance cannot be adapted: pass the rows.")
     if y is None and get_tags(estimator).target_tags.required:

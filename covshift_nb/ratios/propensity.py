@@ -26,6 +26,7 @@ from .auto import AutoRatio
 
 # %% ../../nbs/ratios/16_propensity.ipynb #527fd66a
 def _as_mask(selected: Any, X: Table) -> NDArray[np.bool_]:
+    refuse_lazy(selected, "selected")
     flags = np.asarray(selected)
     if flags.shape != (_num_samples(X),):
         raise ValueError(
