@@ -311,8 +311,6 @@ class RowBlocks:
 
     def part(self, sample: int) -> RowBlocks:
         """One sample alone, sharing the features that are stored."""
-        if not self.is_local:
-            return type(self)([self.samples[sample]], self.transform)
         part = copy(self)
         blocks = [replace(block, sample=0) for block in self.blocks if block.sample == sample]
         part._hold([self.samples[sample]], blocks)
