@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn import config_context
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_moons
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
@@ -14,7 +15,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, normalize
+from sklearn.preprocessing import OneHotEncoder, StandardScaler, normalize
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -29,6 +30,10 @@ LEARNER = LogisticRegression(C=30, solver="newton-cg")
 def corpus(n_rows, shares, domain):
     X, y = cs.datasets.make_corpus(n_rows, shares, domain, random_state=domain)
     return X.toarray(), y
+
+
+def as_documents(counts):
+    return [" ".join(f"w{j}" for j in row.nonzero()[0]) for row in counts]
 
 
 @pytest.mark.parametrize("shares", [[0.5, 0.5], [0.85, 0.15], [0.2, 0.8], [0.6, 0.25, 0.15]])
@@ -68,7 +73,7 @@ def test_other_learners_are_not_harmed(learner):
 @pytest.mark.parametrize("vectorizer", [TfidfVectorizer(), HashingVectorizer(n_features=2**14)])
 def test_a_pipeline_on_raw_documents(vectorizer):
     (X, y), (target, truth) = corpus(200, [0.5, 0.5], 0), corpus(200, [0.5, 0.5], 1)
-    X, target = ([" ".join(f"w{j}" for j in row.nonzero()[0]) for row in t] for t in (X, target))
+    X, target = as_documents(X), as_documents(target)
     learner = make_pipeline(vectorizer, LEARNER)
     model = cs.TransductiveClassifier(learner).fit(X, y, X_target=target)
     assert model.score(target, truth) > learner.fit(X, y).score(target, truth) + 0.02
@@ -141,6 +146,41 @@ def test_rows_without_weight_have_no_say():
     model = cs.TransductiveClassifier(LEARNER)
     model.fit(X, np.where(right, y, 1 - y), X_target=target, sample_weight=right)
     assert model.score(target, truth) > 0.85
+
+
+@pytest.mark.parametrize("names", [[False, True], [-1, 1], [-1, 0, 1]])
+def test_labels_come_back_as_given_and_fits_repeat(names):
+    shares, names = [1 / len(names)] * len(names), np.array(names)
+    (X, y), (target, truth) = corpus(240, shares, 0), corpus(240, shares, 1)
+    model = cs.TransductiveClassifier(LEARNER)
+    first = model.fit(X, names[y], X_target=cs.Target(target)).predict_proba(target)
+    assert model.predict(target).dtype == names.dtype
+    assert model.score(target, names[truth]) > 0.75
+    assert_array_equal(model.fit(X, names[y], X_target=target).predict_proba(target), first)
+
+
+def test_a_text_column_of_a_frame_in_a_nested_pipeline():
+    (X, y), (target, truth) = corpus(200, [0.5, 0.5], 0), corpus(200, [0.5, 0.5], 1)
+    X, target = (
+        pd.DataFrame({"id": range(200), "text": as_documents(rows)}) for rows in (X, target)
+    )
+    encode = make_column_transformer((TfidfVectorizer(), "text"))
+    learner = make_pipeline(encode, make_pipeline(LEARNER))
+    with config_context(enable_metadata_routing=True):
+        model = cs.TransductiveClassifier(learner).fit(X, y, X_target=target)
+    assert model.score(target, truth) > learner.fit(X, y).score(target, truth) + 0.02
+    with pytest.raises(ValueError, match="text"):
+        model.fit(X, y, X_target=target[["id"]])
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_the_unit_of_a_column_does_not_matter(unit):
+    generator, y = np.random.default_rng(0), np.arange(400) % 2
+    X = generator.normal(size=(400, 4)) + 1.5 * y[:, None]
+    model = cs.TransductiveClassifier(make_pipeline(StandardScaler(), LEARNER))
+    fits = [model.fit(Z[:200], y[:200], Z[200:]).predict_proba(Z) for Z in (X, X * [unit, 1, 1, 1])]
+    assert model.self_trained_
+    assert_allclose(*fits, atol=1e-3)
 
 
 class Transductive(SuppliesTarget, cs.TransductiveClassifier):
