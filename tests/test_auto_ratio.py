@@ -170,7 +170,8 @@ def documents(seed, share, n_rows=800, n_words=100_000):
     """Texts on two topics, of which the second has the given share."""
     generator = np.random.default_rng(seed)
     topic = generator.random(n_rows) < share
-    words = generator.zipf(1.3, (n_rows, 40)) % (n_words // 2)
+    # A power law by hand, since the draws of `zipf` differ between versions of NumPy.
+    words = (generator.random((n_rows, 40)) ** (-1 / 0.3) % (n_words // 2)).astype(int)
     words[:, :20] += topic[:, None] * (n_words // 2)
     cells = (np.ones(words.size), (np.repeat(np.arange(n_rows), 40), words.ravel()))
     return sparse.csr_matrix(cells, shape=(n_rows, n_words)), topic

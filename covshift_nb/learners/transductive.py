@@ -19,7 +19,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import log_softmax, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
+from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_classifier
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array, resample
@@ -63,7 +63,7 @@ def as_numbers(estimator: BaseEstimator, rows: Table, y: Any) -> Matrix:
     """The rows as the estimator's last step would get them, in finite numbers."""
     if isinstance(estimator, Pipeline):
         if len(estimator) > 1:
-            rows = fit_weighted(estimator[:-1], rows, y, None).transform(rows)
+            rows = clone(estimator[:-1]).fit_transform(rows, y)
         return as_numbers(estimator[-1], rows, y)
     try:
         return check_array(rows, accept_sparse="csr", dtype=np.float64)
