@@ -7,8 +7,8 @@ from __future__ import annotations
 
 # %% auto #0
 __all__ = ['SINGLE_PRECISION_ENTRIES', 'EXACT_ROWS', 'DEFAULT_LANDMARKS', 'MAX_LANDMARKS', 'STORED_FEATURES', 'product_precision',
-           'Scorer', 'Design', 'check_positive', 'Settings', 'Basis', 'recentre', 'fit_scaling', 'count_landmarks',
-           'store_features', 'make_design']
+           'best_class', 'Scorer', 'Design', 'check_positive', 'Settings', 'Basis', 'recentre', 'fit_scaling',
+           'count_landmarks', 'store_features', 'make_design']
 
 # %% ../../nbs/core/08_design.ipynb #aad4e460
 from collections.abc import Callable, Sequence
@@ -50,6 +50,12 @@ def product_precision(samples: Sequence[Matrix]) -> type:
     return np.float32 if large else np.float64
 
 
+def best_class(classes: Any, scores: Floats) -> Any:
+    """The class that each row's scores favour. A lone score of zero is the first of two."""
+    scores = scores[:, None] if scores.ndim == 1 else scores
+    return classes.take(scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1))
+
+
 @dataclass(frozen=True)
 class Scorer:
     """A fitted model: linear in the rows, or in their `similarities` to a kernel's landmarks."""
@@ -76,6 +82,11 @@ class Scorer:
             if np.isfinite(scores[0]).all():
                 return scores
         return self(as_matrix(rows))
+
+    def decisions(self, rows: Matrix) -> Floats:
+        """Those scores as a classifier gives them: one per row for two classes, else per class."""
+        scores = self.of_unchecked(rows)
+        return scores[0] if len(scores) == 1 else scores.T
 
     @property
     def coefficients(self) -> Floats:
@@ -221,9 +232,8 @@ def _direct_design(
     samples, origin = recentre(samples)
     if sparse.issparse(samples[0]):
         samples, kept = _drop_empty_columns(samples)
-    blocks = row_blocks(samples)
-    if product_precision(samples) is np.float32:
-        blocks = RowBlocks(samples, precision=np.float32)
+    single = product_precision(samples) is np.float32
+    blocks = RowBlocks(samples, precision=np.float32) if single else row_blocks(samples)
     variance = (
         column_moments(blocks, weights).variance if standardize else np.ones(blocks.n_columns)
     )

@@ -17,9 +17,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..core.design import Scorer
+from ..core.design import Scorer, best_class
 from ..core.inputs import Floats, Matrix, Table, check_rows
-from .svm import best_class, class_scores
 from .univariate import Labelled, check_labelled, checked_moments
 
 # %% ../../nbs/filters/11_bayes.ipynb #0f7f08b7
@@ -78,7 +77,7 @@ class PooledNaiveBayes(ClassifierMixin, BaseEstimator):
         """The log-odds of the second of two classes, or one score for each of many."""
         check_is_fitted(self, "classes_")
         X = check_rows(self, X, reset=False, finite=False)
-        return class_scores(X, Scorer(np.column_stack([self.coef_, self.intercept_])))
+        return Scorer(np.column_stack([self.coef_, self.intercept_])).decisions(X)
 
     def predict_log_proba(self, X: Table) -> Floats:
         """The log-probability of each class."""

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 # %% auto #0
 __all__ = ['MAX_EXACT_ROWS', 'MAX_KERNEL_ROWS', 'N_LANDMARKS', 'Machines', 'poster_kernel', 'solve_by_libsvm', 'violation',
-           'solve_squared_slack', 'squared_slack', 'solve_on_columns', 'class_scores', 'best_class', 'ShrinkageSVC']
+           'solve_squared_slack', 'squared_slack', 'solve_on_columns', 'ShrinkageSVC']
 
 # %% ../../nbs/filters/10_svm.ipynb #0be17572
 import warnings
@@ -17,7 +17,6 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import linalg, sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
@@ -26,7 +25,15 @@ from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from ..core.blocks import RowBlocks
-from ..core.design import Basis, Design, Scorer, check_positive, make_design, recentre
+from covshift_nb.core.design import (
+    Basis,
+    Design,
+    Scorer,
+    best_class,
+    check_positive,
+    make_design,
+    recentre,
+)
 from ..core.directions import FactoredDirections
 from ..core.inputs import Floats, Matrix, Seed, Table, check_rows, warn_caller
 from ..core.kernels import linear, rbf
@@ -194,17 +201,6 @@ def _fit_low_rank(model: ShrinkageSVC, X: Matrix, signs: Floats, weights: Floats
     scorer: Any = solve_on_columns(X, signs, weights, model.shrinkage, basis)
     return scorer.similarities.landmarks, scorer.parameters[:, :-1], scorer.parameters[:, -1], None
 
-# %% ../../nbs/filters/10_svm.ipynb #fccbb53b
-def class_scores(X: Matrix, scorer: Scorer) -> Floats:
-    """One score per row for two classes, positive for the second; else one per class."""
-    scores = scorer.of_unchecked(X)
-    return scores[0] if len(scores) == 1 else scores.T
-
-
-def best_class(classes: NDArray[Any], scores: Floats) -> NDArray[Any]:
-    """The class that the scores favour. A score of exactly zero is the first of two."""
-    return classes[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
-
 # %% ../../nbs/filters/10_svm.ipynb #316a88ef
 class ShrinkageSVC(ClassifierMixin, BaseEstimator):
     """The poster's support vector machine: a hard margin on the kernel plus `shrinkage` times I.
@@ -263,7 +259,7 @@ class ShrinkageSVC(ClassifierMixin, BaseEstimator):
         """Scores: one per row for two classes, positive for the second, else one per class."""
         check_is_fitted(self, "classes_")
         X = check_rows(self, X, reset=False, finite=False)
-        return class_scores(X, _scorer(self))
+        return _scorer(self).decisions(X)
 
     def predict(self, X: Table) -> Any:
         """The class of each row. A score of exactly zero is the first class."""

@@ -21,7 +21,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..core.design import Basis, Scorer, Settings, check_positive, make_design
+from ..core.design import Basis, Scorer, Settings, best_class, check_positive, make_design
 from covshift_nb.core.inputs import (
     Floats,
     Matrix,
@@ -72,10 +72,6 @@ def probabilities(scores: Floats, loss: str) -> Floats:
     return shares.T
 
 # %% ../../nbs/learners/01_classifiers.ipynb #33398e34
-def _most_probable(classes: NDArray[Any], scores: Floats) -> NDArray[Any]:
-    return classes.take(scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1))
-
-
 class ScoringClassifier(ClassifierMixin, BaseEstimator):
     """The predictions of a classifier that has a fitted `Scorer`."""
 
@@ -83,15 +79,19 @@ class ScoringClassifier(ClassifierMixin, BaseEstimator):
     _scorer: Scorer
     _fitted_loss: str
 
-    def _scores(self, X: Table) -> Floats:
+    def _rows(self, X: Table) -> Matrix:
         if not hasattr(self, "classes_"):
             check_is_fitted(self, "classes_")
-        return self._scorer.of_unchecked(check_rows(self, X, reset=False, finite=False, lazy=True))
+        return check_rows(self, X, reset=False, finite=False, lazy=True)
+
+    def _scores(self, X: Table) -> Floats:
+        rows = self._rows(X)  # first, so that an unfitted model says so
+        return self._scorer.of_unchecked(rows)
 
     def decision_function(self, X: Table) -> Floats:
         """One score per row for two classes, positive for the second; else one per class."""
-        scores = self._scores(X)
-        return scores[0] if len(scores) == 1 else scores.T
+        rows = self._rows(X)
+        return self._scorer.decisions(rows)
 
     def predict_log_proba(self, X: Table) -> Floats:
         """The logarithm of each class's probability, in the order of `classes_`."""
@@ -106,7 +106,7 @@ class ScoringClassifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: Table) -> NDArray[Any]:
         """The most probable class of each row."""
         scores = self._scores(X)
-        return map_rows(partial(_most_probable, self.classes_), scores.T)
+        return map_rows(partial(best_class, self.classes_), scores.T)
 
     def score(self, X: Table, y: Any, sample_weight: Any = None) -> float:
         """The share of rows classified rightly."""

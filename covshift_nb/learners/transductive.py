@@ -19,7 +19,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import log_softmax, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_classifier
+from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array, resample
@@ -29,7 +29,7 @@ from sklearn.utils.validation import _num_samples
 
 from ..core.frames import FrameEncoder
 from ..core.inputs import Floats, Matrix, Seed, Table, make_generator
-from ..core.pipeline import fit_weighted, take_rows
+from ..core.pipeline import fit_head, fit_weighted, take_rows
 from .balance import MIN_GUESSES, Lesson, give_lesson, shares_of
 from covshift_nb.learners.self_training import (
     N_FOLDS,
@@ -62,8 +62,7 @@ def stack_tables(first: Table, second: Table) -> Table:
 def as_numbers(estimator: BaseEstimator, rows: Table, y: Any) -> Matrix:
     """The rows as the estimator's last step would get them, in finite numbers."""
     if isinstance(estimator, Pipeline):
-        if len(estimator) > 1:
-            rows = clone(estimator[:-1]).fit_transform(rows, y)
+        rows = fit_head(estimator, len(estimator) - 1, rows, y, None)[0]
         return as_numbers(estimator[-1], rows, y)
     try:
         return check_array(rows, accept_sparse="csr", dtype=np.float64)
@@ -114,8 +113,8 @@ def rehearse(task: Task, kept: Rows, weights: Floats, teacher: Teacher) -> Rehea
         model = fit_weighted(task.estimator, X, y, weights[~held], task.seed)
         scores[held] = tame(class_scores(model, take_rows(task.X, kept[held])))
     taught = held_out_values(teacher.rows[: len(kept)], teacher.votes, fold)
-    errors = (ranking_error(codes, each, weights) for each in (scores, taught))
-    return Rehearsal(next(errors), next(errors), float(scores.std()))
+    error, teacher_error = (ranking_error(codes, each, weights) for each in (scores, taught))
+    return Rehearsal(error, teacher_error, float(scores.std()))
 
 # %% ../../nbs/learners/15_transductive.ipynb #ef2fbe46
 SHARPNESS, LESSON_WEIGHT = 1.25, 2.0
