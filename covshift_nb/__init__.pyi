@@ -3,7 +3,7 @@ from .ratios.propensity import propensity_weights as propensity_weights
 from .ratios.auto import AutoRatio as AutoRatio
 from .ratios.auto import importance_weights as importance_weights
 from . import datasets as datasets
-from .core.frames import FrameEncoder as FrameEncoder
+from .tables.frames import FrameEncoder as FrameEncoder
 from .core.inputs import NoTargetWarning as NoTargetWarning
 from .core.inputs import Target as Target
 from .filters.univariate import positive_count_score as positive_count_score
@@ -17,13 +17,13 @@ from .filters.threshold import BalancedThreshold as BalancedThreshold
 from .filters.threshold import balanced_error_rate as balanced_error_rate
 from .filters.selector import FilterSelector as FilterSelector
 from .filters.chains import nips2003_pipeline as nips2003_pipeline
-from .core.pipeline import Pipeline as Pipeline
-from .core.pipeline import fit_weighted as fit_weighted
-from .core.pipeline import make_pipeline as make_pipeline
-from .core.scoring import weighted_score as weighted_score
+from .tables.pipeline import Pipeline as Pipeline
+from .tables.pipeline import fit_weighted as fit_weighted
+from .tables.pipeline import make_pipeline as make_pipeline
+from .tables.scoring import weighted_score as weighted_score
 
 __version__: str
-from .core.overlap import OverlapWarning as OverlapWarning
+from .ratios.overlap import OverlapWarning as OverlapWarning
 from .core.weights import effective_sample_size as effective_sample_size
 from .core.weights import normalize_weights as normalize_weights
 from .core.weights import tail_index as tail_index
@@ -42,7 +42,7 @@ from .ratios.ulsif import ULSIF as ULSIF
 from .ratios.kde import KDERatio as KDERatio
 from .assess.diagnosis import Diagnosis as Diagnosis
 from .assess.diagnosis import diagnose as diagnose
-from .assess.plots import plot_weights as plot_weights
+from .report.plots import plot_weights as plot_weights
 from .assess.estimate import ScoreEstimate as ScoreEstimate
 from .assess.estimate import estimate_score as estimate_score
 from .assess.estimate import estimate_scores as estimate_scores

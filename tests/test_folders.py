@@ -13,8 +13,8 @@ import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
-from covshift_nb.cli import every_row, folders
 from covshift_nb.cli.main import main
+from covshift_nb.io import every_row, folders
 
 dask = pytest.importorskip("dask")
 
@@ -57,7 +57,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(folders, "PART_CELLS", 1000)
     # The pictures are most of a small run's time, and have tests of their own.
-    monkeypatch.setattr("covshift_nb.cli.results.render_report", lambda *_, **__: "")
+    monkeypatch.setattr("covshift_nb.io.results.render_report", lambda *_, **__: "")
     save("train", TRAIN)
     save("target", TARGET)
     Path("train/_SUCCESS").touch()

@@ -12,13 +12,17 @@ import covshift_nb
 PACKAGE = Path(covshift_nb.__file__).parent
 LAYERS = {
     "core": 0,
-    "ratios": 1,
-    "datasets": 1,
-    "learners": 2,
-    "filters": 2,
-    "assess": 3,
-    "experiments": 4,
-    "cli": 5,
+    "tables": 1,
+    "ratios": 2,
+    "datasets": 2,
+    "learners": 3,
+    "filters": 3,
+    "assess": 4,
+    "report": 5,
+    "workflow": 6,
+    "experiments": 6,
+    "io": 7,
+    "cli": 8,
 }
 
 

@@ -20,7 +20,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import covshift_nb as cs
-from covshift_nb.core.pipeline import resample_rows
+from covshift_nb.tables.pipeline import resample_rows
 
 generator = np.random.default_rng(0)
 X, X_TARGET = generator.normal(50, 10, size=(2, 60, 3))

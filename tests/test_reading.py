@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from covshift_nb.cli import formats
-from covshift_nb.cli.cells import ReadOptions, parse_number
-from covshift_nb.cli.tables import read_inputs
+from covshift_nb.io import formats
+from covshift_nb.io.cells import ReadOptions, parse_number
+from covshift_nb.io.tables import read_inputs
 
 generator = np.random.default_rng(0)
 CLEAN = pd.DataFrame(

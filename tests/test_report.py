@@ -14,7 +14,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import covshift_nb as cs
-from covshift_nb.assess.report import render_report
+from covshift_nb.report.html import render_report
 
 HOSTILE = ["<script>alert(1)</script>", '"><img src=x>', "$x_$ {{ 7*7 }}", "收入", "long" * 40]
 BROWSER = next(

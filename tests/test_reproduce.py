@@ -13,11 +13,11 @@ from scipy.io import savemat
 from sklearn.preprocessing import normalize
 
 import covshift_nb as cs
-from covshift_nb.cli import outputs
 from covshift_nb.cli.main import main
 from covshift_nb.experiments import spam
 from covshift_nb.experiments.methods import METHODS, Grid, fit_settings, make_estimator
 from covshift_nb.experiments.trials import Trial
+from covshift_nb.io import outputs
 
 KINDS = ["gains", "claims", "settings", "runs"]
 

@@ -20,8 +20,8 @@ from numpy.typing import NDArray
 from scipy import sparse, special, stats
 
 from .two_sample import combine_tests, share_test, table_test, two_sided_sum_test
-from ..core.frames import FrameEncoder
 from ..core.inputs import Floats, Table, align_target
+from ..tables.frames import FrameEncoder
 
 # %% ../../nbs/assess/02_columns.ipynb #9d32345a
 @dataclass(frozen=True, eq=False)

@@ -23,10 +23,10 @@ from sklearn.utils.validation import _num_samples
 from .coverage import coverage_cut, find_uncovered
 from .diagnosis import counted_tables, fit_raw_ratio, warn_uncovered
 from .estimate import as_numbers, class_scores, split_rows
-from ..core.frames import naming_columns
 from ..core.inputs import Floats, Seed, Table
-from ..core.pipeline import fit_weighted, predict_weights, take_rows, transform_rows
 from ..learners.wrapping import Rows, Task, Wrapper, is_table
+from ..tables.column_errors import naming_columns
+from ..tables.pipeline import fit_weighted, predict_weights, take_rows, transform_rows
 
 # %% ../../nbs/assess/10_conformal.ipynb #48ce8438
 def weighted_thresholds(
@@ -62,44 +62,11 @@ def _largest_finite_weight(train: Floats, target: Floats) -> float:
     cut = float(np.exp(coverage_cut(logarithms[0], logarithms[1], 0.0025)))
     return cut if np.mean(target > cut) * len(train) >= 50 else np.inf
 
-# %% ../../nbs/assess/10_conformal.ipynb #e1856909
-class _Weighing(Wrapper):
-    """A ratio that weighs calibration rows and queries alike."""
+# %% ../../nbs/assess/10_conformal.ipynb #f4d742d4
+class _Conformal(Wrapper):
+    """Weighted split conformal prediction, given a way to score how strange a label is."""
 
     _left_out: tuple[Any, ...] = ()
-
-    def _fit_ratio(self, task: Task, part: Task) -> None:
-        self._reads_documents, self._left_out = not is_table(task.X), task.left_out
-        if self._reads_documents:
-            part = replace(part, X=self._as_table(part.X), X_target=self._as_table(task.X_target))
-        self.ratio_ = fit_raw_ratio(part, self.ratio)[0]
-        self._cut = _largest_finite_weight(self._weigh(task.X), self._weigh(task.X_target))
-        if min(map(_num_samples, task.tables)) > 1:
-            tables = counted_tables(task)
-            share = float(find_uncovered(tables, random_state=task.seed).mean())
-            warn_uncovered(share, "Nothing can be promised for their labels.", tables)
-
-    def _as_table(self, X: Table) -> Table:
-        if self._left_out:
-            return X.drop(columns=list(self._left_out))
-        model = self.estimator_
-        while self._reads_documents and not is_table(X):
-            X, model = transform_rows(model, X, len(model) - 1), model[-1]
-        return X
-
-    def _weigh(self, X: Table) -> Floats:
-        if self.ratio_ is None:
-            return np.ones(_num_samples(X))
-        return predict_weights(self.ratio_, self._as_table(X))
-
-    def _thresholds(self, X: Table) -> Floats:
-        weights = self._weigh(self._line_up(X))
-        weights = np.where(weights > self._cut, np.inf, weights)
-        return weighted_thresholds(self.scores_, self.weights_, weights, self.confidence)
-
-# %% ../../nbs/assess/10_conformal.ipynb #f4d742d4
-class _Conformal(_Weighing):
-    """Weighted split conformal prediction, given a way to score how strange a label is."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "estimator": [HasMethods(["fit", "predict"])],
@@ -166,6 +133,35 @@ class _Conformal(_Weighing):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = False
         return tags
+
+    def _fit_ratio(self, task: Task, part: Task) -> None:
+        self._reads_documents, self._left_out = not is_table(task.X), task.left_out
+        if self._reads_documents:
+            part = replace(part, X=self._as_table(part.X), X_target=self._as_table(task.X_target))
+        self.ratio_ = fit_raw_ratio(part, self.ratio)[0]
+        self._cut = _largest_finite_weight(self._weigh(task.X), self._weigh(task.X_target))
+        if min(map(_num_samples, task.tables)) > 1:
+            tables = counted_tables(task)
+            share = float(find_uncovered(tables, random_state=task.seed).mean())
+            warn_uncovered(share, "Nothing can be promised for their labels.", tables)
+
+    def _as_table(self, X: Table) -> Table:
+        if self._left_out:
+            return X.drop(columns=list(self._left_out))
+        model = self.estimator_
+        while self._reads_documents and not is_table(X):
+            X, model = transform_rows(model, X, len(model) - 1), model[-1]
+        return X
+
+    def _weigh(self, X: Table) -> Floats:
+        if self.ratio_ is None:
+            return np.ones(_num_samples(X))
+        return predict_weights(self.ratio_, self._as_table(X))
+
+    def _thresholds(self, X: Table) -> Floats:
+        weights = self._weigh(self._line_up(X))
+        weights = np.where(weights > self._cut, np.inf, weights)
+        return weighted_thresholds(self.scores_, self.weights_, weights, self.confidence)
 
 # %% ../../nbs/assess/10_conformal.ipynb #8749d220
 class ConformalRegressor(RegressorMixin, _Conformal):

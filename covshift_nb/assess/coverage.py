@@ -20,8 +20,8 @@ from sklearn.neighbors import NearestNeighbors
 from .columns import ColumnCounts, TablePair, column_title
 from .shift_test import linear_scores, rank_features, text_features
 from .two_sample import share_test
-from ..core.folds import assign_folds, group_equal_rows
 from ..core.inputs import Floats, Matrix, Seed, make_generator
+from ..tables.splits import assign_folds, group_equal_rows
 
 # %% ../../nbs/assess/04_coverage.ipynb #e4a69400
 _STRAY_ROWS, _DENSER = 10, 50

@@ -22,19 +22,19 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, clone
 
-from . import plots
 from .columns import TablePair, column_title, compare_columns
 from .coverage import describe_uncovered, find_uncovered, separating_columns
-from .report import render_overview, render_report
 from .shift_test import shift_test
 from ..core.inputs import Floats, Seed, Table, align_target, make_generator, warn_caller
 from ..core.lazy import is_lazy
-from ..core.overlap import TOLERATED_SHARE, OverlapWarning
-from ..core.pipeline import predict_weights
-from ..core.samples import map_table, sample_table
 from ..core.weights import effective_sample_size, tail_index, tail_limit
 from ..learners.strength import EVEN_SHARE
 from ..learners.wrapping import Task, fit_ratio, make_task
+from ..ratios.overlap import TOLERATED_SHARE, OverlapWarning
+from ..report import plots
+from ..report.html import render_overview, render_report
+from ..tables.pipeline import predict_weights
+from ..tables.samples import map_table, sample_table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -31,13 +31,13 @@ from covshift_nb.assess.diagnosis import (
 )
 from .label_model import PooledRows, guess_classes, guess_numbers
 from .metrics import Cases, Metric, doubly_robust, get_metric, held_out_score
-from ..core.folds import Folds, assign_folds
-from ..core.frames import naming_columns
 from ..core.inputs import Floats, Seed, Table, align_target, make_generator
-from ..core.pipeline import fit_weighted, take_rows
 from ..core.weights import effective_sample_size
 from ..learners.gain import forest_features
 from ..learners.wrapping import Rows, Task, make_folds, make_task
+from ..tables.column_errors import naming_columns
+from ..tables.pipeline import fit_weighted, take_rows
+from ..tables.splits import Folds, assign_folds
 
 # %% ../../nbs/assess/09_estimate.ipynb #73ca28bf
 def _holds_copies(task: Task, equal: Folds) -> bool:

@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Pairs', 'Directions', 'Factor', 'corrected_solve', 'SampledHessian', 'FactoredDirections', 'guess_hessian',
-           'GuessedDirections', 'ConjugateDirections']
+__all__ = ['Pairs', 'Directions', 'Factor', 'corrected_solve', 'FactoredDirections', 'guess_hessian', 'GuessedDirections',
+           'ConjugateDirections']
 
 # %% ../../nbs/core/05_directions.ipynb #b3c5473b
 from collections import deque
@@ -97,9 +97,9 @@ def _hessian_price(objective: Objective, n_rows: int) -> float:
     grams = sum(min(size, n_rows) for size in sizes) * n_grams * width
     return (grams * (4 + width / 30) + len(objective.coupled_ridge) ** 3 / 30 + 100_000) / gradient
 
-# %% ../../nbs/core/05_directions.ipynb #db37cc2b
-class SampledHessian:
-    """The factored Hessian of a sample of the rows, with the pairs that have corrected it since."""
+# %% ../../nbs/core/05_directions.ipynb #b7e287ac
+class FactoredDirections:
+    """Directions from a factored Hessian that is sampled, kept and corrected while that pays."""
 
     def __init__(self, objective: Objective, hessian: Floats | None = None) -> None:
         self.objective, self.hessian = objective, hessian
@@ -112,6 +112,10 @@ class SampledHessian:
         self.pairs: Pairs = deque(maxlen=10)
         self.level: Floats | None = None  # the total curvature when it was measured
         self.age, self.exact = 0, False
+
+    previous: Point | None = None
+    proposed = 0.0  # the slope along the last direction
+    slow_steps = 0
 
     def _sample(self, n_rows: int) -> None:
         self.n_rows, self.sample = n_rows, self.objective.thinned(n_rows)
@@ -136,14 +140,6 @@ class SampledHessian:
         self.exact = whole and not self.single_precision
         self.age, self.level = 0, point.total_curvature
         self.pairs.clear()
-
-# %% ../../nbs/core/05_directions.ipynb #b7e287ac
-class FactoredDirections(SampledHessian):
-    """Directions from a factored Hessian that is sampled, kept and corrected while that pays."""
-
-    previous: Point | None = None
-    proposed = 0.0  # the slope along the last direction
-    slow_steps = 0
 
     def _is_outdated(self, point: Point, slow: bool) -> bool:
         """Whether a new Hessian from the same rows would repay its price."""

@@ -20,7 +20,6 @@ import numpy as np
 
 from ..core.design import Basis, Design, Scorer, make_design
 from ..core.inputs import Floats, Matrix
-from ..core.overlap import OverlapWarning
 from ..core.solver import Solution, minimize
 from ..core.weights import WeightScale
 from ..learners.classifiers import class_signs, classifier_term
@@ -31,6 +30,7 @@ from ..ratios.kde import KDERatio
 from ..ratios.kmm import KMM
 from ..ratios.logistic import LogisticRatio, discriminator_terms
 from ..ratios.mean_matching import match_means
+from ..ratios.overlap import OverlapWarning
 from ..ratios.penalty import uniform_solution
 
 # %% ../../nbs/experiments/02_methods.ipynb #91142db2

@@ -15,11 +15,11 @@ from typing import Any
 from sklearn.decomposition import TruncatedSVD
 from sklearn.preprocessing import Normalizer, StandardScaler
 
-from ..core.pipeline import Pipeline
 from .bayes import PooledNaiveBayes
 from .selector import FilterSelector
 from .svm import ShrinkageSVC
 from .threshold import BalancedThreshold
+from ..tables.pipeline import Pipeline
 
 # %% ../../nbs/filters/13_chains.ipynb #9de3b391
 def _best(score: str, k: int) -> FilterSelector:

@@ -18,8 +18,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse, stats
 
-from ..core.folds import group_equal_rows
 from ..core.inputs import Floats, Matrix
+from ..tables.splits import group_equal_rows
 
 # %% ../../nbs/filters/08_probes.ipynb #70771686
 class Evidence(NamedTuple):

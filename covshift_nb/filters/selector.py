@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['SCORES', 'UNIVARIATE', 'score_name', 'as_score', 'plot_scores', 'best_first', 'RankedSelector', 'FilterSelector']
+__all__ = ['SCORES', 'UNIVARIATE', 'score_name', 'as_score', 'plot_scores', 'best_first', 'FilterSelector']
 
 # %% ../../nbs/filters/09_selector.ipynb #3dac0de3
 import math
@@ -105,7 +105,7 @@ def _row_weights(X: Table, rows: Matrix, X_target: Table, sample_weight: Any, se
     )
 
 # %% ../../nbs/filters/09_selector.ipynb #24145b73
-def plot_scores(selector: RankedSelector, ax: Axes | None = None) -> Axes:
+def plot_scores(selector: FilterSelector, ax: Axes | None = None) -> Axes:
     """Draw a fitted selector's scores by rank, beside those of its probes."""
     if ax is None:
         from matplotlib import pyplot
@@ -138,58 +138,8 @@ def best_first(merit: Floats, count: int) -> NDArray[np.intp]:
     contenders = np.flatnonzero(merit >= np.partition(merit, -count)[-count])
     return contenders[np.argsort(-merit[contenders], kind="stable")[:count]]
 
-# %% ../../nbs/filters/09_selector.ipynb #04dc6edc
-class RankedSelector(SelectorMixin, BaseEstimator):
-    """What a selector does once `fit` has judged the columns and listed those that it keeps."""
-
-    @cached_property
-    def ranking_(self) -> NDArray[np.intp]:
-        """Each column's rank, from 1."""
-        check_is_fitted(self)
-        return best_first(self._merit, len(self._merit)).argsort() + 1
-
-    def transform(self, X: Table) -> Matrix:
-        """The kept columns. A frame's columns are matched by name."""
-        check_is_fitted(self)
-        takes_gaps = self.__sklearn_tags__().input_tags.allow_nan
-        rows = check_rows(self, X, reset=False, finite=not takes_gaps, lazy=True)
-        if len(self.selected_) == 0:
-            warn_caller(
-                "No column beat the probes, so none is left. Raise fdr, or set k.", UserWarning
-            )
-        if isinstance(rows, np.ndarray) and rows.flags.c_contiguous:
-            return rows.take(self.selected_, axis=1)  # unlike indexing, this goes row by row
-        return rows[:, self.selected_]
-
-    def inverse_transform(self, X: Table) -> Matrix:
-        """The kept columns back in their places, with zeros in the others."""
-        check_is_fitted(self)
-        X = check_array(X, accept_sparse="csr", ensure_all_finite=False, ensure_min_features=0)
-        fits = X.shape[1] == len(self.selected_)  # otherwise scikit-learn raises the error
-        return super().inverse_transform(X[:, np.argsort(self.selected_)] if fits else X)
-
-    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
-        """The names of the kept columns, in the order of the output."""
-        return OneToOneFeatureMixin.get_feature_names_out(self, input_features)[self.selected_]
-
-    def to_frame(self) -> pd.DataFrame:
-        """Every column's rank, score and p-value, and whether it is kept; best first."""
-        names = pd.Index(OneToOneFeatureMixin.get_feature_names_out(self), name="column")
-        table = {"rank": self.ranking_, "score": self.scores_, "p_value": self.pvalues_}
-        table = {name: values for name, values in table.items() if values is not None}
-        return pd.DataFrame(table, names).assign(selected=self.get_support()).sort_values("rank")
-
-    def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the scores by rank, beside those of the probes if there were any."""
-        check_is_fitted(self)
-        return plot_scores(self, ax)
-
-    def _get_support_mask(self) -> NDArray[np.bool_]:
-        check_is_fitted(self)
-        return np.bincount(self.selected_, minlength=self.n_features_in_) > 0
-
 # %% ../../nbs/filters/09_selector.ipynb #b9e12460
-class FilterSelector(RankedSelector):
+class FilterSelector(SelectorMixin, BaseEstimator):
     """Keep the best-scoring columns: `k` of them, or as many as a false discovery rate allows.
 
     Parameters
@@ -260,6 +210,52 @@ class FilterSelector(RankedSelector):
         tags.input_tags.allow_nan = score_name(self.score_func) in ("relieff", None)
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+    @cached_property
+    def ranking_(self) -> NDArray[np.intp]:
+        """Each column's rank, from 1."""
+        check_is_fitted(self)
+        return best_first(self._merit, len(self._merit)).argsort() + 1
+
+    def transform(self, X: Table) -> Matrix:
+        """The kept columns. A frame's columns are matched by name."""
+        check_is_fitted(self)
+        takes_gaps = self.__sklearn_tags__().input_tags.allow_nan
+        rows = check_rows(self, X, reset=False, finite=not takes_gaps, lazy=True)
+        if len(self.selected_) == 0:
+            warn_caller(
+                "No column beat the probes, so none is left. Raise fdr, or set k.", UserWarning
+            )
+        if isinstance(rows, np.ndarray) and rows.flags.c_contiguous:
+            return rows.take(self.selected_, axis=1)  # unlike indexing, this goes row by row
+        return rows[:, self.selected_]
+
+    def inverse_transform(self, X: Table) -> Matrix:
+        """The kept columns back in their places, with zeros in the others."""
+        check_is_fitted(self)
+        X = check_array(X, accept_sparse="csr", ensure_all_finite=False, ensure_min_features=0)
+        fits = X.shape[1] == len(self.selected_)  # otherwise scikit-learn raises the error
+        return super().inverse_transform(X[:, np.argsort(self.selected_)] if fits else X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """The names of the kept columns, in the order of the output."""
+        return OneToOneFeatureMixin.get_feature_names_out(self, input_features)[self.selected_]
+
+    def to_frame(self) -> pd.DataFrame:
+        """Every column's rank, score and p-value, and whether it is kept; best first."""
+        names = pd.Index(OneToOneFeatureMixin.get_feature_names_out(self), name="column")
+        table = {"rank": self.ranking_, "score": self.scores_, "p_value": self.pvalues_}
+        table = {name: values for name, values in table.items() if values is not None}
+        return pd.DataFrame(table, names).assign(selected=self.get_support()).sort_values("rank")
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the scores by rank, beside those of the probes if there were any."""
+        check_is_fitted(self)
+        return plot_scores(self, ax)
+
+    def _get_support_mask(self) -> NDArray[np.bool_]:
+        check_is_fitted(self)
+        return np.bincount(self.selected_, minlength=self.n_features_in_) > 0
 
 # %% ../../nbs/filters/09_selector.ipynb #b0da6558
 def _check_settings(selector: FilterSelector, n_columns: int) -> tuple[float | None, int]:

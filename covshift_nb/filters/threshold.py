@@ -26,7 +26,7 @@ from covshift_nb.core.inputs import (
     match_columns,
 )
 from ..core.lazy import refuse_lazy
-from ..core.pipeline import fit_weighted, take_rows
+from ..tables.pipeline import fit_weighted, take_rows
 
 # %% ../../nbs/filters/12_threshold.ipynb #a7fc04c6
 def balanced_error_rate(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:

@@ -18,10 +18,10 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from ..core.inputs import Floats, Seed, Table, warn_caller
-from ..core.pipeline import fit_weighted
-from ..core.scoring import Scoring, check_weighted_scoring
 from .strength import Choice, Evidence, choose_strength
 from .wrapping import SHARED_CONSTRAINTS, Task, Wrapper, fit_ratio, flatten
+from ..tables.pipeline import fit_weighted
+from ..tables.scoring import Scoring, check_weighted_scoring
 
 # %% ../../nbs/learners/12_adapted.ipynb #40b0011c
 class _Adapted(Wrapper):

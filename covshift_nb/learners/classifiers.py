@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['class_signs', 'classifier_term', 'log_probabilities', 'probabilities', 'ScoringClassifier', 'ShiftClassifier']
+__all__ = ['class_signs', 'classifier_term', 'log_probabilities', 'probabilities', 'ShiftClassifier']
 
 # %% ../../nbs/learners/01_classifiers.ipynb #8c473d88
 from abc import ABC, abstractmethod
@@ -71,64 +71,9 @@ def probabilities(scores: Floats, loss: str) -> Floats:
     shares /= shares.sum(axis=0)
     return shares.T
 
-# %% ../../nbs/learners/01_classifiers.ipynb #33398e34
-class ScoringClassifier(ClassifierMixin, BaseEstimator):
-    """The predictions of a classifier that has a fitted `Scorer`."""
-
-    classes_: NDArray[Any]
-    _scorer: Scorer
-    _fitted_loss: str
-
-    def _rows(self, X: Table) -> Matrix:
-        if not hasattr(self, "classes_"):
-            check_is_fitted(self, "classes_")
-        return check_rows(self, X, reset=False, finite=False, lazy=True)
-
-    def _scores(self, X: Table) -> Floats:
-        rows = self._rows(X)  # first, so that an unfitted model says so
-        return self._scorer.of_unchecked(rows)
-
-    def decision_function(self, X: Table) -> Floats:
-        """One score per row for two classes, positive for the second; else one per class."""
-        rows = self._rows(X)
-        return self._scorer.decisions(rows)
-
-    def predict_log_proba(self, X: Table) -> Floats:
-        """The logarithm of each class's probability, in the order of `classes_`."""
-        scores, loss = self._scores(X), self._fitted_loss
-        return map_rows(lambda chunk: log_probabilities(chunk.T, loss), scores.T)
-
-    def predict_proba(self, X: Table) -> Floats:
-        """Each class's probability, in the order of `classes_`."""
-        scores, loss = self._scores(X), self._fitted_loss
-        return map_rows(lambda chunk: probabilities(chunk.T, loss), scores.T)
-
-    def predict(self, X: Table) -> NDArray[Any]:
-        """The most probable class of each row."""
-        scores = self._scores(X)
-        return map_rows(partial(best_class, self.classes_), scores.T)
-
-    def score(self, X: Table, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows classified rightly."""
-        if not is_lazy(X):
-            return super().score(X, y, sample_weight)
-        right = self.predict(X) == lazy_array(y, "y")
-        weights = check_sample_weight(sample_weight, len(right), lazy=True)
-        return float(right.mean() if weights is None else (right * weights).sum() / weights.sum())
-
-    @property
-    def coef_(self) -> Floats:
-        """The linear model in the input's units: one row for two classes, else one per class."""
-        return self._scorer.coefficients
-
-    @property
-    def intercept_(self) -> Floats:
-        """One intercept per row of `coef_`."""
-        return self._scorer.parameters[:, -1]
-
 # %% ../../nbs/learners/01_classifiers.ipynb #64d78c17
 @dataclass(eq=False, repr=False)
-class ShiftClassifier(Settings, ScoringClassifier, ABC):
+class ShiftClassifier(Settings, ClassifierMixin, BaseEstimator, ABC):
     """A linear or kernel classifier that is fitted for a target."""
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"X_target": True}
@@ -195,3 +140,50 @@ class ShiftClassifier(Settings, ScoringClassifier, ABC):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+    def _rows(self, X: Table) -> Matrix:
+        if not hasattr(self, "classes_"):
+            check_is_fitted(self, "classes_")
+        return check_rows(self, X, reset=False, finite=False, lazy=True)
+
+    def _scores(self, X: Table) -> Floats:
+        rows = self._rows(X)  # first, so that an unfitted model says so
+        return self._scorer.of_unchecked(rows)
+
+    def decision_function(self, X: Table) -> Floats:
+        """One score per row for two classes, positive for the second; else one per class."""
+        rows = self._rows(X)
+        return self._scorer.decisions(rows)
+
+    def predict_log_proba(self, X: Table) -> Floats:
+        """The logarithm of each class's probability, in the order of `classes_`."""
+        scores, loss = self._scores(X), self._fitted_loss
+        return map_rows(lambda chunk: log_probabilities(chunk.T, loss), scores.T)
+
+    def predict_proba(self, X: Table) -> Floats:
+        """Each class's probability, in the order of `classes_`."""
+        scores, loss = self._scores(X), self._fitted_loss
+        return map_rows(lambda chunk: probabilities(chunk.T, loss), scores.T)
+
+    def predict(self, X: Table) -> NDArray[Any]:
+        """The most probable class of each row."""
+        scores = self._scores(X)
+        return map_rows(partial(best_class, self.classes_), scores.T)
+
+    def score(self, X: Table, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows classified rightly."""
+        if not is_lazy(X):
+            return super().score(X, y, sample_weight)
+        right = self.predict(X) == lazy_array(y, "y")
+        weights = check_sample_weight(sample_weight, len(right), lazy=True)
+        return float(right.mean() if weights is None else (right * weights).sum() / weights.sum())
+
+    @property
+    def coef_(self) -> Floats:
+        """The linear model in the input's units: one row for two classes, else one per class."""
+        return self._scorer.coefficients
+
+    @property
+    def intercept_(self) -> Floats:
+        """One intercept per row of `coef_`."""
+        return self._scorer.parameters[:, -1]

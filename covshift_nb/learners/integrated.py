@@ -16,13 +16,13 @@ import numpy as np
 from ..core.design import Basis, Scorer, check_positive, make_design
 from ..core.inputs import Floats, Matrix, Table, check_target
 from ..core.losses import safe_exp
-from ..core.overlap import check_overlap
 from .classifiers import ShiftClassifier
 from covshift_nb.learners.integrated_objective import (
     integrated_objective,
     integrated_start,
     sample_proportion,
 )
+from ..ratios.overlap import check_overlap
 
 # %% ../../nbs/learners/03_integrated.ipynb #41e676f6
 @dataclass(eq=False, repr=False)

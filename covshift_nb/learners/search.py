@@ -18,8 +18,6 @@ from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from ..core.inputs import Floats, Seed, Table, warn_caller
-from ..core.pipeline import fit_weighted, take_rows
-from ..core.scoring import Scoring, check_weighted_scoring, weighted_score
 from ..core.weights import effective_sample_size
 from .tuning import Split, search_grid, with_params
 from covshift_nb.learners.wrapping import (
@@ -31,6 +29,8 @@ from covshift_nb.learners.wrapping import (
     flatten,
     make_folds,
 )
+from ..tables.pipeline import fit_weighted, take_rows
+from ..tables.scoring import Scoring, check_weighted_scoring, weighted_score
 
 # %% ../../nbs/learners/09_search.ipynb #eb0287a0
 def _weighted_split(task: Task, weights: Floats, strength: float, fold: tuple[Rows, Rows]) -> Split:

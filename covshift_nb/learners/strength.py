@@ -19,15 +19,15 @@ import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils.parallel import Parallel, delayed
 
-from ..core.frames import naming_columns
 from ..core.inputs import Floats, Table, make_generator
-from ..core.overlap import OverlapWarning, check_overlap
-from ..core.pipeline import fit_head, fit_weighted, tail_of, take_rows, takes_target
-from ..core.scoring import Scoring, weighted_score
 from ..core.weights import effective_sample_size
 from .gain import Outputs, estimate_gain, foresee_residuals
 from .tuning import count_shared_steps
 from .wrapping import Rows, Task, flatten, make_folds, out_of_reach
+from ..ratios.overlap import OverlapWarning, check_overlap
+from ..tables.column_errors import naming_columns
+from ..tables.pipeline import fit_head, fit_weighted, tail_of, take_rows, takes_target
+from ..tables.scoring import Scoring, weighted_score
 
 # %% ../../nbs/learners/11_strength.ipynb #fe7aab78
 def _true_outputs(task: Task) -> Floats:

@@ -27,9 +27,7 @@ from sklearn.utils._param_validation import HasMethods, Interval
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import _num_samples
 
-from ..core.frames import FrameEncoder
 from ..core.inputs import Floats, Matrix, Seed, Table, make_generator
-from ..core.pipeline import fit_head, fit_weighted, take_rows
 from .balance import MIN_GUESSES, Lesson, give_lesson, shares_of
 from covshift_nb.learners.self_training import (
     N_FOLDS,
@@ -43,6 +41,8 @@ from covshift_nb.learners.self_training import (
     teaching_rows,
 )
 from .wrapping import Rows, Task, Wrapper, fit_ratio, flatten
+from ..tables.frames import FrameEncoder
+from ..tables.pipeline import fit_head, fit_weighted, take_rows
 
 # %% ../../nbs/learners/15_transductive.ipynb #f53e2dce
 def stack_tables(first: Table, second: Table) -> Table:

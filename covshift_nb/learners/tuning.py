@@ -29,7 +29,8 @@ from tqdm import tqdm
 
 from ..core.inputs import Floats, Table, align_target, warn_caller
 from ..core.lazy import refuse_lazy
-from covshift_nb.core.pipeline import (
+from .wrapping import seeded
+from covshift_nb.tables.pipeline import (
     can_walk,
     fit_head,
     fit_weighted,
@@ -37,8 +38,7 @@ from covshift_nb.core.pipeline import (
     take_rows,
     takes_target,
 )
-from ..core.scoring import Scoring, weighted_score
-from .wrapping import seeded
+from ..tables.scoring import Scoring, weighted_score
 
 # %% ../../nbs/learners/08_tuning.ipynb #33a4d6a0
 class Split(NamedTuple):

@@ -32,8 +32,6 @@ from sklearn.utils._param_validation import HasMethods, Interval
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import _num_samples, check_is_fitted
 
-from ..core.folds import assign_folds
-from ..core.frames import FrameEncoder, naming_columns
 from covshift_nb.core.inputs import (
     Floats,
     Matrix,
@@ -49,8 +47,11 @@ from covshift_nb.core.inputs import (
     warn_no_target,
 )
 from ..core.lazy import refuse_lazy
-from ..core.pipeline import fit_weighted, make_pipeline, take_rows, takes_target
 from ..ratios.auto import AutoRatio
+from ..tables.column_errors import naming_columns
+from ..tables.frames import FrameEncoder
+from ..tables.pipeline import fit_weighted, make_pipeline, take_rows, takes_target
+from ..tables.splits import assign_folds
 
 # %% ../../nbs/learners/07_wrapping.ipynb #e9a56c3d
 Rows: TypeAlias = NDArray[np.intp]

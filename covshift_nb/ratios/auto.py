@@ -7,7 +7,7 @@ from __future__ import annotations
 
 # %% auto #0
 __all__ = ['WIDE', 'DenseViewer', 'SparseViewer', 'bend', 'fit_candidates', 'Blend', 'stack', 'Ensemble', 'fit_ensemble',
-           'EnsembleRatio', 'AutoRatio', 'importance_weights']
+           'AutoRatio', 'importance_weights']
 
 # %% ../../nbs/ratios/15_auto.ipynb #7ca584ad
 import sys
@@ -29,7 +29,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..core.blocks import own_threads
 from ..core.design import check_positive
-from ..core.frames import fit_encoder
 from covshift_nb.core.inputs import (
     Floats,
     Matrix,
@@ -41,7 +40,6 @@ from covshift_nb.core.inputs import (
 )
 from ..core.kernels import stack_rows
 from ..core.lazy import gather, is_lazy
-from ..core.samples import count_rows, map_table, sample_table
 from ..core.weights import WeightScale
 from .held_out import Curve, Pool, calibrate, draw_sample, trust
 from .identity import BaseRatio, LogRatios
@@ -56,6 +54,8 @@ from covshift_nb.ratios.smooth_models import (
     ridge_model,
     wide_model,
 )
+from ..tables.frames import fit_encoder
+from ..tables.samples import count_rows, map_table, sample_table
 
 # %% ../../nbs/ratios/15_auto.ipynb #27b31245
 class DenseViewer:
@@ -249,60 +249,8 @@ def fit_ensemble(
                 ensemble.effects[column], held_out = effects, held_out + additions
     return ensemble, held_out, pool.evidence(held_out) - price
 
-# %% ../../nbs/ratios/15_auto.ipynb #bb388e58
-class EnsembleRatio(BaseRatio):
-    """The ensemble as a ratio estimator for tables in memory."""
-
-    max_samples: int | None
-    random_state: Seed
-
-    def _check_samples(self, X: Table, X_target: Table) -> tuple[Matrix, Matrix]:
-        X_target = align_target(X, X_target)
-        self.encoder_ = fit_encoder(self, X, X_target, max_levels=16, one_hot=False)
-        return self._check_rows(X), self._check_rows(X_target)
-
-    def _check_rows(self, X: Table) -> Matrix:
-        return self.encoder_.transform(X)
-
-    def _fit(self, train: Matrix, target: Matrix, sample_weight: Floats | None) -> LogRatios:
-        if self.max_samples is not None:
-            check_positive("max_samples", self.max_samples, Integral)
-        tables, generator = (train, target), make_generator(self.random_state)
-        categories = {
-            int(np.searchsorted(self.encoder_.origin_, position)): column.n_common
-            for position, column in enumerate(self.encoder_.columns_)
-            if column.kind == "category"
-        }
-        sample = draw_sample(tables, sample_weight, 5, self.max_samples, generator)
-        rows = stack_rows([table[at] for table, at in zip(tables, sample.by_side, strict=True)])
-        with own_threads():
-            self._ensemble, held_out, self.evidence_ = fit_ensemble(
-                sample.pool, rows.astype(np.float64, copy=False), categories, generator
-            )
-        self.log_ratios_, self.target_log_ratios_ = sample.spread(
-            trust(self.evidence_) * held_out, lambda side, at: self._log_ratio(tables[side][at])
-        )
-        return LogRatios(self.log_ratios_, self.target_log_ratios_)
-
-    def _log_ratio(self, rows: Matrix) -> Floats:
-        factor = trust(self.evidence_)
-        return factor * self._ensemble(rows) if factor else np.zeros(rows.shape[0])
-
-    @property
-    def models_(self) -> pd.DataFrame:
-        """Each candidate's held-out gain alone, and its share in the weights."""
-        table = pd.DataFrame(self._ensemble.table, index=["gain", "share"]).T
-        table["share"] *= trust(self.evidence_)
-        table.loc["uniform"] = 0.0, max(1 - table["share"].sum(), 0.0)
-        return table.sort_values(["share", "gain"], ascending=False)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
 # %% ../../nbs/ratios/15_auto.ipynb #58b85a3d
-class AutoRatio(EnsembleRatio):
+class AutoRatio(BaseRatio):
     """Importance weights from a blend of models that is chosen by held-out likelihood.
 
     Takes arrays, sparse matrices, and frames with categories, dates and gaps. Without evidence
@@ -372,6 +320,51 @@ class AutoRatio(EnsembleRatio):
         model.encoder_, model._ensemble = self.encoder_, self._ensemble
         model.evidence_ = self.evidence_
         return map_table(lambda part: model._log_ratio(model._check_rows(part)), X)
+
+    def _check_samples(self, X: Table, X_target: Table) -> tuple[Matrix, Matrix]:
+        X_target = align_target(X, X_target)
+        self.encoder_ = fit_encoder(self, X, X_target, max_levels=16, one_hot=False)
+        return self._check_rows(X), self._check_rows(X_target)
+
+    def _check_rows(self, X: Table) -> Matrix:
+        return self.encoder_.transform(X)
+
+    def _fit(self, train: Matrix, target: Matrix, sample_weight: Floats | None) -> LogRatios:
+        if self.max_samples is not None:
+            check_positive("max_samples", self.max_samples, Integral)
+        tables, generator = (train, target), make_generator(self.random_state)
+        categories = {
+            int(np.searchsorted(self.encoder_.origin_, position)): column.n_common
+            for position, column in enumerate(self.encoder_.columns_)
+            if column.kind == "category"
+        }
+        sample = draw_sample(tables, sample_weight, 5, self.max_samples, generator)
+        rows = stack_rows([table[at] for table, at in zip(tables, sample.by_side, strict=True)])
+        with own_threads():
+            self._ensemble, held_out, self.evidence_ = fit_ensemble(
+                sample.pool, rows.astype(np.float64, copy=False), categories, generator
+            )
+        self.log_ratios_, self.target_log_ratios_ = sample.spread(
+            trust(self.evidence_) * held_out, lambda side, at: self._log_ratio(tables[side][at])
+        )
+        return LogRatios(self.log_ratios_, self.target_log_ratios_)
+
+    def _log_ratio(self, rows: Matrix) -> Floats:
+        factor = trust(self.evidence_)
+        return factor * self._ensemble(rows) if factor else np.zeros(rows.shape[0])
+
+    @property
+    def models_(self) -> pd.DataFrame:
+        """Each candidate's held-out gain alone, and its share in the weights."""
+        table = pd.DataFrame(self._ensemble.table, index=["gain", "share"]).T
+        table["share"] *= trust(self.evidence_)
+        table.loc["uniform"] = 0.0, max(1 - table["share"].sum(), 0.0)
+        return table.sort_values(["share", "gain"], ascending=False)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
 
 # %% ../../nbs/ratios/15_auto.ipynb #4792aff6
 def importance_weights(

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['target_scores', 'cross_fit', 'choose_classifier', 'ClassifierInputs', 'ClassifierRatio']
+__all__ = ['target_scores', 'cross_fit', 'choose_classifier', 'ClassifierRatio']
 
 # %% ../../nbs/ratios/12_classifier.ipynb #7e97e06d
 from numbers import Integral
@@ -23,7 +23,6 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import Normalizer
 from sklearn.utils import Tags
 
-from ..core.frames import fit_encoder
 from covshift_nb.core.inputs import (
     Floats,
     Matrix,
@@ -35,9 +34,10 @@ from covshift_nb.core.inputs import (
     unwrap_target,
 )
 from ..core.kernels import stack_rows
-from ..core.pipeline import fit_weighted, take_rows
 from .held_out import Curve, Pool, calibrate, draw_sample, trust
 from .identity import BaseRatio, LogRatios
+from ..tables.frames import fit_encoder
+from ..tables.pipeline import fit_weighted, take_rows
 
 # %% ../../nbs/ratios/12_classifier.ipynb #381049a4
 def target_scores(classifier: Any, rows: Table) -> Floats:
@@ -79,35 +79,8 @@ def choose_classifier(given: Any, rows: Matrix) -> Any:
         max_iter=50, max_leaf_nodes=6, learning_rate=0.15, l2_regularization=10
     )
 
-
-class ClassifierInputs(BaseRatio):
-    """The reading of tables for a ratio that hands them on to a classifier."""
-
-    classifier: Any
-
-    def _check_samples(self, X: Table, X_target: Table) -> tuple[Matrix, Matrix]:
-        X_target = align_target(X, X_target)
-        self.encoder_ = fit_encoder(self, X, X_target)
-        return self._check_rows(X), self._check_rows(X_target)
-
-    def _check_rows(self, X: Table) -> Matrix:
-        X = unwrap_target(X)
-        if not isinstance(self.classifier, Pipeline) or sparse.issparse(X):
-            return self.encoder_.transform(X)
-        if isinstance(X, pd.DataFrame):
-            return match_columns(self, X, reset=False)
-        return np.asarray(match_columns(self, X, reset=False))
-
-    def _as_numbers(self, rows: Matrix) -> Matrix:
-        return self.encoder_.transform(rows) if isinstance(self.classifier, Pipeline) else rows
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
 # %% ../../nbs/ratios/12_classifier.ipynb #b883d8ff
-class ClassifierRatio(ClassifierInputs):
+class ClassifierRatio(BaseRatio):
     """Importance weights from any classifier, cross-fitted and calibrated.
 
     Parameters
@@ -179,3 +152,24 @@ class ClassifierRatio(ClassifierInputs):
             return np.zeros(rows.shape[0])
         scores = np.mean([target_scores(member, rows) for member in self.classifiers_], axis=0)
         return factor * self._curve(scores)
+
+    def _check_samples(self, X: Table, X_target: Table) -> tuple[Matrix, Matrix]:
+        X_target = align_target(X, X_target)
+        self.encoder_ = fit_encoder(self, X, X_target)
+        return self._check_rows(X), self._check_rows(X_target)
+
+    def _check_rows(self, X: Table) -> Matrix:
+        X = unwrap_target(X)
+        if not isinstance(self.classifier, Pipeline) or sparse.issparse(X):
+            return self.encoder_.transform(X)
+        if isinstance(X, pd.DataFrame):
+            return match_columns(self, X, reset=False)
+        return np.asarray(match_columns(self, X, reset=False))
+
+    def _as_numbers(self, rows: Matrix) -> Matrix:
+        return self.encoder_.transform(rows) if isinstance(self.classifier, Pipeline) else rows
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

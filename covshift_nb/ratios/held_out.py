@@ -20,9 +20,9 @@ from numpy.typing import NDArray
 from scipy import optimize
 from scipy.special import expit
 
-from ..core.folds import assign_folds
 from ..core.inputs import Floats, Matrix, Seed, make_generator
 from ..core.losses import Derivatives, logistic_loss, signed_loss, softplus
+from ..tables.splits import assign_folds
 
 # %% ../../nbs/ratios/11_held_out.ipynb #d50714fa
 Rows: TypeAlias = NDArray[np.intp]

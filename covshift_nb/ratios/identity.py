@@ -25,8 +25,8 @@ from covshift_nb.core.inputs import (
     check_target,
 )
 from ..core.lazy import is_lazy
-from ..core.overlap import check_overlap
 from ..core.weights import WeightScale, check_max_weight
+from .overlap import check_overlap
 
 # %% ../../nbs/ratios/01_identity.ipynb #e454602d
 class LogRatios(NamedTuple):

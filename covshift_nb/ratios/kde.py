@@ -19,7 +19,6 @@ from sklearn.utils.extmath import row_norms
 
 from ..core.blocks import Block, RowBlocks
 from ..core.design import Basis, check_positive, fit_scaling, make_design
-from ..core.folds import assign_folds
 from ..core.inputs import Floats, Matrix, Seed, make_generator
 from ..core.kernels import Scaling, in_form_of, linear
 from ..core.solver import minimize
@@ -27,6 +26,7 @@ from .ceiling import fit_ceiling
 from .identity import BaseRatio, LogRatios
 from .logistic import discriminator_terms
 from .penalty import uniform_solution
+from ..tables.splits import assign_folds
 
 # %% ../../nbs/ratios/10_kde.ipynb #7eebe840
 @dataclass(frozen=True)

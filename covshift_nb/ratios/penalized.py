@@ -6,10 +6,10 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['SEARCH_ROWS', 'LINEAR_SEARCH_ROWS', 'bounded_error', 'Trial', 'search_bandwidth', 'RatioLosses', 'PenalizedRatio']
+__all__ = ['SEARCH_ROWS', 'LINEAR_SEARCH_ROWS', 'bounded_error', 'Trial', 'search_bandwidth', 'PenalizedRatio']
 
 # %% ../../nbs/ratios/03_penalized.ipynb #47ba86e1
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -26,7 +26,6 @@ from covshift_nb.core.design import (
     make_design,
     store_features,
 )
-from ..core.folds import assign_folds
 from covshift_nb.core.inputs import (
     Floats,
     Matrix,
@@ -48,6 +47,7 @@ from covshift_nb.ratios.penalty import (
     search_penalty,
     uniform_solution,
 )
+from ..tables.splits import assign_folds
 
 # %% ../../nbs/ratios/03_penalized.ipynb #2e5c316b
 def bounded_error(side: int, proportion: float, log_ratios: Floats) -> Floats:
@@ -116,9 +116,16 @@ def search_bandwidth(
             break
     return best
 
-# %% ../../nbs/ratios/03_penalized.ipynb #d4f53523
-class RatioLosses(ABC):
-    """What one ratio method minimises, and how its held-out rows are judged."""
+# %% ../../nbs/ratios/03_penalized.ipynb #d8979029
+@dataclass(eq=False, repr=False)
+class PenalizedRatio(Settings, BaseRatio):
+    """A ratio that minimises one loss on training rows, another on target rows, and a ridge."""
+
+    _finds_non_finite = _takes_dask = True
+    C: float | str = "auto"
+    _: KW_ONLY
+    kernel: str | Kernel = "rbf"
+    max_weight: float | None = None
 
     @abstractmethod
     def _terms(self, proportion: float) -> tuple[Term, Term]:
@@ -152,17 +159,6 @@ class RatioLosses(ABC):
             len(counts),
             LINEAR_SEARCH_ROWS if basis.kernel == "linear" else 2 * SEARCH_ROWS,
         )
-
-# %% ../../nbs/ratios/03_penalized.ipynb #d8979029
-@dataclass(eq=False, repr=False)
-class PenalizedRatio(Settings, RatioLosses, BaseRatio):
-    """A ratio that minimises one loss on training rows, another on target rows, and a ridge."""
-
-    _finds_non_finite = _takes_dask = True
-    C: float | str = "auto"
-    _: KW_ONLY
-    kernel: str | Kernel = "rbf"
-    max_weight: float | None = None
 
     def _choose(self, samples: list[Matrix], sample_weight: Floats | None) -> tuple[Design, float]:
         """The design and the prior variance for the final fit."""

@@ -21,10 +21,10 @@ import numpy as np
 
 from ..core.blocks import column_moments, own_threads
 from ..core.design import Design
-from ..core.folds import Folds
 from ..core.inputs import Floats, make_generator
 from ..core.objective import Term
 from ..core.solver import Solution, minimize
+from ..tables.splits import Folds
 
 # %% ../../nbs/ratios/02_penalty.ipynb #790a8c28
 def held_out_weights(folds: Folds, counts: Floats) -> Floats:

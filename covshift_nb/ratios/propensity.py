@@ -20,9 +20,9 @@ from sklearn.utils.validation import _num_samples
 
 from ..core.inputs import Floats, Seed, Table
 from ..core.lazy import refuse_lazy
-from ..core.pipeline import take_rows
 from ..core.weights import check_max_weight, normalize_weights
 from .auto import AutoRatio
+from ..tables.pipeline import take_rows
 
 # %% ../../nbs/ratios/16_propensity.ipynb #527fd66a
 def _as_mask(selected: Any, X: Table) -> NDArray[np.bool_]:

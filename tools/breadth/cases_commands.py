@@ -17,8 +17,8 @@ import pandas as pd
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
-from covshift_nb.cli.tables import read_inputs
 from covshift_nb.datasets import is_available
+from covshift_nb.io.tables import read_inputs
 from tools.breadth.contest import Contest, Measured, register
 
 # The kernel's own figure for a child's peak starts from its parent's size, so the child reports.
@@ -66,7 +66,7 @@ def _execute(code, folder):
 @functools.cache
 def _scratch():
     scratch = tempfile.TemporaryDirectory()
-    modules = "covshift_nb.cli.main, covshift_nb.cli.results, covshift_nb.cli.every_row"
+    modules = "covshift_nb.cli.main, covshift_nb.io.results, covshift_nb.io.every_row"
     _execute(f"import {modules}, dask.delayed, matplotlib.backends.backend_svg", scratch.name)
     return scratch
 
