@@ -4,7 +4,7 @@ from .ratios.auto import AutoRatio as AutoRatio
 from .ratios.auto import importance_weights as importance_weights
 from . import datasets as datasets
 from .tables.frames import FrameEncoder as FrameEncoder
-from .core.inputs import NoTargetWarning as NoTargetWarning
+from .core.notices import NoTargetWarning as NoTargetWarning
 from .core.inputs import Target as Target
 from .filters.univariate import positive_count_score as positive_count_score
 from .filters.univariate import s2n_score as s2n_score
@@ -23,7 +23,7 @@ from .tables.pipeline import make_pipeline as make_pipeline
 from .tables.scoring import weighted_score as weighted_score
 
 __version__: str
-from .ratios.overlap import OverlapWarning as OverlapWarning
+from .core.notices import OverlapWarning as OverlapWarning
 from .core.weights import effective_sample_size as effective_sample_size
 from .core.weights import normalize_weights as normalize_weights
 from .core.weights import tail_index as tail_index
@@ -40,8 +40,8 @@ from .ratios.kliep import KLIEP as KLIEP
 from .ratios.kmm import KMM as KMM
 from .ratios.ulsif import ULSIF as ULSIF
 from .ratios.kde import KDERatio as KDERatio
-from .assess.diagnosis import Diagnosis as Diagnosis
-from .assess.diagnosis import diagnose as diagnose
+from .workflow.diagnosis import Diagnosis as Diagnosis
+from .workflow.diagnosis import diagnose as diagnose
 from .report.plots import plot_weights as plot_weights
 from .assess.estimate import ScoreEstimate as ScoreEstimate
 from .assess.estimate import estimate_score as estimate_score
@@ -49,3 +49,6 @@ from .assess.estimate import estimate_scores as estimate_scores
 from .assess.conformal import ConformalClassifier as ConformalClassifier
 from .assess.conformal import ConformalRegressor as ConformalRegressor
 from .learners.transductive import TransductiveClassifier as TransductiveClassifier
+from .workflow.analysis import Analysis as Analysis
+from .workflow.analysis import analyse as analyse
+from .workflow.upgrade import upgrade_pickle as upgrade_pickle

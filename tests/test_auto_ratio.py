@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from targets import SuppliesTarget
+from targets import SuppliesShiftedTarget
 
 import covshift_nb as cs
 from covshift_nb.datasets import make_shift
@@ -33,18 +34,43 @@ def error(weights, truth):
     return np.mean((weights - truth) ** 2) / truth.var()
 
 
-class AutoWithTarget(SuppliesTarget, cs.AutoRatio):
+class Checked(SuppliesShiftedTarget):
+    """A ratio with a shifted target, whose weights go by a name that the checks look at."""
+
+    def decision_function(self, X):
+        return self.predict_weights(X)
+
+
+class AutoWithTarget(Checked, cs.AutoRatio):
     pass
 
 
-class ClassifierWithTarget(SuppliesTarget, cs.ClassifierRatio):
+class ClassifierWithTarget(Checked, cs.ClassifierRatio):
     pass
+
+
+def weights_are_no_counts(estimator):
+    reason = "columns are scaled, and classifiers regularised, by rows and not by their weights"
+    return {
+        f"check_sample_weight_equivalence_on_{form}_data": reason for form in ("dense", "sparse")
+    }
 
 
 @pytest.mark.filterwarnings("default")
-@parametrize_with_checks([AutoWithTarget(), ClassifierWithTarget(LogisticRegression(), n_folds=2)])
+@parametrize_with_checks(
+    [AutoWithTarget(), ClassifierWithTarget(LogisticRegression(), n_folds=2)],
+    expected_failed_checks=weights_are_no_counts,
+)
 def test_estimator_checks(estimator, check):
+    warnings.simplefilter("ignore", cs.OverlapWarning)
     check(estimator)
+
+
+@pytest.mark.parametrize("ratio", [AutoWithTarget(), ClassifierWithTarget(LogisticRegression())])
+def test_the_checks_see_weights_that_vary(ratio):
+    warnings.simplefilter("ignore", cs.OverlapWarning)
+    rows = 3 * np.random.default_rng(0).uniform(size=(20, 3))  # as in the checks of invariance
+    assert np.ptp(ratio.fit(rows).decision_function(rows)) > 0.5
 
 
 @pytest.mark.parametrize("kind", ["mean", "spread", "clusters", "interaction", "sparse", "skewed"])

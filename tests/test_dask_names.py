@@ -110,11 +110,14 @@ FUNCTIONS = {
         NO_TARGET,
         False,
     ),
+    "analyse": (cs.analyse, ALL[:3], False),
     "balanced_error_rate": (lambda y: cs.balanced_error_rate(y, y), ("y",), False),
     "datasets": (lambda X, y: cs.datasets.make_selection_bias(X, y), ("X", "y"), False),
 }
 TAKE_NO_ROWS = {
     "check_convexity",
+    "Analysis",
+    "upgrade_pickle",
     "Diagnosis",
     "ScoreEstimate",
     "Target",
@@ -172,7 +175,7 @@ def outcome(call, *arguments, **keywords):
 def _small_samples(monkeypatch):
     # Persisting keeps chunks on the workers, but the watch would take it for fetching them.
     monkeypatch.setattr(da.Array, "persist", lambda rows: rows)
-    monkeypatch.setattr("covshift_nb.assess.diagnosis.SAMPLED_ROWS", 500)
+    monkeypatch.setattr("covshift_nb.workflow.diagnosis.SAMPLED_ROWS", 500)
     monkeypatch.setitem(cs.AutoRatio.__init__.__kwdefaults__, "max_samples", 500)
 
 

@@ -11,8 +11,9 @@ from matplotlib.figure import Figure
 from scipy import sparse
 
 import covshift_nb as cs
-from covshift_nb.assess.columns import TablePair, compare_columns
+from covshift_nb.assess.columns import CountedPair, compare_columns
 from covshift_nb.assess.shift_test import shift_test
+from covshift_nb.tables.pair import make_pair
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -153,7 +154,7 @@ def test_false_alarms_on_awkward_columns(m, n):
     p_values = []
     for seed in range(50):
         shuffled = pool.sample(frac=1, random_state=seed)
-        tables = TablePair(shuffled[:m], shuffled[m:])
+        tables = CountedPair(make_pair(shuffled[:m], shuffled[m:]))
         p_values.append(shift_test(tables, compare_columns(tables)).p_value)
     assert np.mean(np.array(p_values) <= 0.05) <= 0.12
 
@@ -162,7 +163,7 @@ def test_false_discoveries_among_columns():
     generator, shares = np.random.default_rng(0), []
     for _ in range(12):
         X, X_target = generator.exponential(size=(2, 150, 60))
-        table = compare_columns(TablePair(X, X_target + 0.6 * (np.arange(60) < 10)))
+        table = compare_columns(CountedPair(make_pair(X, X_target + 0.6 * (np.arange(60) < 10))))
         flagged = table.index[table["shifted"]]
         assert np.sum(flagged < 10) >= 9
         shares.append(np.mean(flagged >= 10))

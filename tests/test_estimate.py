@@ -54,7 +54,7 @@ def test_every_metric_follows_the_target(n_classes):
     for name, estimate in estimates.items():
         truth = get_scorer(renamed.get(name, name))(model, *target)
         assert estimate.low < truth < estimate.high, name
-        assert abs(estimate.value - truth) < 0.6 * abs(estimate.source - truth), name
+        assert abs(estimate.value - truth) < 0.4 * abs(estimate.source - truth), name
 
 
 def test_source_is_plain_cross_validation_and_losses_have_both_signs():
@@ -202,4 +202,8 @@ def test_the_interval_of_r2_stays_on_a_human_scale(n_target):
     y = X[:, 0] + generator.normal(0, 0.5, 100)
     with pytest.warns(cs.OverlapWarning):
         estimate = cs.estimate_score(LinearRegression(), X, y, X_target=X_target)
-    assert -1000 < estimate.low < min(0, estimate.value) < estimate.high <= 1
+    # The worst labels are the ends of the training range. Their variance must not count as zero.
+    predicted = LinearRegression().fit(X, y).predict(X_target)
+    worst = np.mean(np.maximum(predicted - y.min(), y.max() - predicted) ** 2) / y.var()
+    assert worst < 1 - estimate.low < 3 * worst
+    assert estimate.low < estimate.value < estimate.high <= 1

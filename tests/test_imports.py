@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,7 @@ LAYERS = {
     "ratios": 2,
     "datasets": 2,
     "learners": 3,
-    "filters": 3,
+    "filters": 4,
     "assess": 4,
     "report": 5,
     "workflow": 6,
@@ -26,13 +27,39 @@ LAYERS = {
 }
 
 
+def imported_folders(source, package):
+    """The folders of this package that some source imports from, however it spells that."""
+    for node in ast.walk(ast.parse(source)):
+        names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        if isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            names = [f"{module}.{alias.name}" for alias in node.names]
+        for parts in (name.split(".") for name in names):
+            if parts[0] == "covshift_nb" and parts[1:2] != ["__version__"]:
+                # The top of the package offers every folder's names.
+                yield parts[1] if parts[1:2] and parts[1] in LAYERS else "io"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from ..io.tables import Inputs",
+        "from covshift_nb.io.tables import Inputs",
+        "from .. import io",
+        "import covshift_nb.io.tables",
+        "def late():\n    import covshift_nb as cs",
+    ],
+)
+def test_every_spelling_of_an_import_is_seen(source):
+    assert list(imported_folders(source, "covshift_nb.core")) == ["io"]
+
+
 def test_imports_point_one_way():
     for module in PACKAGE.glob("*/*.py"):
         folder = module.parent.name
-        for node in ast.walk(ast.parse(module.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.level == 2 and node.module:
-                imported = node.module.split(".")[0]
-                assert imported == folder or LAYERS[imported] < LAYERS[folder], (module, imported)
+        source = module.read_text(encoding="utf-8")
+        for imported in imported_folders(source, f"covshift_nb.{folder}"):
+            assert imported == folder or LAYERS[imported] < LAYERS[folder], (module, imported)
 
 
 @pytest.mark.parametrize("name", covshift_nb.__all__)

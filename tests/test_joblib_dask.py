@@ -20,13 +20,15 @@ GRID, RATIO = {"witness__alpha": [0.1, 10, 1000]}, cs.LogisticRatio(C=1.0)
 JOBS = {
     "search": lambda model: (
         cs.ShiftSearchCV(model, GRID, ratio=RATIO)
-        .fit(X, Y, X_TARGET)
+        .fit(X, Y, X_target=X_TARGET)
         .cv_results_["mean_test_score"]
     ),
     "tuning": lambda model: cs.tune_on_domains(
         model, GRID, [(X[start:], Y[start:], X_TARGET, Y_TARGET) for start in range(3)]
     ).cv_results_["mean_test_score"],
-    "adapted": lambda model: cs.AdaptedRegressor(model, ratio=RATIO).fit(X, Y, X_TARGET).evidence_,
+    "adapted": lambda model: (
+        cs.AdaptedRegressor(model, ratio=RATIO).fit(X, Y, X_target=X_TARGET).evidence_
+    ),
     "estimate": lambda model: cs.estimate_score(model, X, Y, X_target=X_TARGET, ratio=RATIO).value,
 }
 

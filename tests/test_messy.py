@@ -38,19 +38,29 @@ def orders(n_rows, centre, first):
 (X, Y), (X_TARGET, Y_TARGET) = orders(300, 0, 0), orders(300, 0.6, 300)
 COLUMNS = make_column_transformer((OneHotEncoder(), ["city"]), ("passthrough", ["size"]))
 MODEL, RATIO = make_pipeline(COLUMNS, Ridge()), cs.LogisticRatio(C=1.0)
+
+
+def fitted(estimator, X, y, target):
+    return estimator.fit(X, y, X_target=target)
+
+
 CALLS = {
-    "adapted": lambda model, *data, ratio=RATIO: cs.AdaptedRegressor(model, ratio=ratio).fit(*data),
-    "search": lambda model, *data, ratio=RATIO: cs.ShiftSearchCV(model, {}, ratio=ratio).fit(*data),
-    "conformal": lambda model, *data, ratio=RATIO: cs.ConformalRegressor(model, ratio=ratio).fit(
-        *data
+    "adapted": lambda model, *data, ratio=RATIO: fitted(
+        cs.AdaptedRegressor(model, ratio=ratio), *data
+    ),
+    "search": lambda model, *data, ratio=RATIO: fitted(
+        cs.ShiftSearchCV(model, {}, ratio=ratio), *data
+    ),
+    "conformal": lambda model, *data, ratio=RATIO: fitted(
+        cs.ConformalRegressor(model, ratio=ratio), *data
     ),
     "estimate": lambda model, X, y, target, ratio=RATIO: cs.estimate_score(
         model, X, y, X_target=target, ratio=ratio
     ),
     "tuning": lambda model, X, y, target: cs.tune_on_domains(model, {}, [(X, y, target, y)]),
-    "pipeline": lambda model, *data: cs.make_pipeline(
-        StandardScaler(), cs.AdaptedRegressor(model, ratio=RATIO)
-    ).fit(*data),
+    "pipeline": lambda model, *data: fitted(
+        cs.make_pipeline(StandardScaler(), cs.AdaptedRegressor(model, ratio=RATIO)), *data
+    ),
 }
 
 
@@ -149,9 +159,9 @@ def test_shared_steps_give_the_scores_of_whole_fits(grid):
 def test_a_learner_that_works_in_place_spoils_no_other_fit():
     rows, target = X[["size"]].to_numpy(copy=True) + 5, X_TARGET[["size"]].to_numpy() + 5
     search = cs.ShiftSearchCV(Ridge(), {"alpha": [1, 2]}, ratio=RATIO, strength=1)
-    in_place = clone(search).set_params(estimator__copy_X=False).fit(rows, Y, target)
+    in_place = clone(search).set_params(estimator__copy_X=False).fit(rows, Y, X_target=target)
     assert_array_equal(rows[:, 0], X["size"] + 5)
-    expected = search.fit(rows, Y, target).cv_results_["mean_test_score"]
+    expected = search.fit(rows, Y, X_target=target).cv_results_["mean_test_score"]
     assert_allclose(in_place.cv_results_["mean_test_score"], expected)
 
 
@@ -174,5 +184,9 @@ def test_copies_of_rows_are_pointed_out():
 def test_documents_in_a_nested_pipeline_get_sets():
     texts = (X["city"] + np.where(Y > 1, " large", " small")).tolist()
     model = make_pipeline(make_pipeline(CountVectorizer(), LogisticRegression()))
-    sets = cs.ConformalClassifier(model, ratio=RATIO).fit(texts, Y > 1, texts).predict_set(texts)
+    sets = (
+        cs.ConformalClassifier(model, ratio=RATIO)
+        .fit(texts, Y > 1, X_target=texts)
+        .predict_set(texts)
+    )
     assert sets[np.arange(len(Y)), 1 * (Y > 1)].mean() > 0.85

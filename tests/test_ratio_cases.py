@@ -176,6 +176,8 @@ def test_non_finite_input_is_named(any_ratio, bad, row):
 
 def test_max_weight_holds(any_ratio):
     train, target = shifted(shift=0.6)
+    # So strong a shift leaves about a tenth of the target beyond 300 training rows.
+    warnings.simplefilter("ignore", cs.OverlapWarning)
     assert any_ratio.fit(train, X_target=target).weights_.max() > 3
     weights = any_ratio.set_params(max_weight=3).fit(train, X_target=target).weights_
     assert weights.max() <= 3 and weights.mean() == pytest.approx(1)

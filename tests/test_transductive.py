@@ -109,7 +109,7 @@ def test_storage_and_threads_do_not_change_the_result():
 def test_a_class_that_is_rare_in_both_samples_stays_rare():
     (X, y), (target, truth) = corpus(800, [0.96, 0.04], 0), corpus(800, [0.96, 0.04], 1)
     X, target = (sparse.csr_array(normalize(rows)) for rows in (X, target))
-    model, first = cs.TransductiveClassifier(LEARNER).fit(X, y, target), LEARNER.fit(X, y)
+    model, first = cs.TransductiveClassifier(LEARNER).fit(X, y, X_target=target), LEARNER.fit(X, y)
     after, before = (roc_auc_score(truth, fit.decision_function(target)) for fit in (model, first))
     assert after > before
     assert model.score(target, truth) >= first.score(target, truth) - 0.01
@@ -119,7 +119,7 @@ def test_tied_scores_are_cut_between_their_levels():
     y = np.arange(400) % 2
     X = (8 * y + np.random.default_rng(0).normal(size=400))[:, None]
     model = cs.TransductiveClassifier(DecisionTreeClassifier(max_depth=1))
-    assert model.fit(X[:200], y[:200], X[200:]).self_trained_
+    assert model.fit(X[:200], y[:200], X_target=X[200:]).self_trained_
     assert model.score(X[200:], y[200:]) > 0.98
 
 
@@ -127,7 +127,7 @@ def test_a_curved_boundary_is_left_alone_even_with_gaps():
     X, y = make_moons(600, noise=0.1, random_state=0)
     X[::50, 0] = np.nan
     learner = HistGradientBoostingClassifier(max_iter=20)
-    model = cs.TransductiveClassifier(learner).fit(X[:300], y[:300], X[300:])
+    model = cs.TransductiveClassifier(learner).fit(X[:300], y[:300], X_target=X[300:])
     assert "linear teacher" in model.reason_
     assert_array_equal(model.predict(X[300:]), learner.fit(X[:300], y[:300]).predict(X[300:]))
 
@@ -178,7 +178,10 @@ def test_the_unit_of_a_column_does_not_matter(unit):
     generator, y = np.random.default_rng(0), np.arange(400) % 2
     X = generator.normal(size=(400, 4)) + 1.5 * y[:, None]
     model = cs.TransductiveClassifier(make_pipeline(StandardScaler(), LEARNER))
-    fits = [model.fit(Z[:200], y[:200], Z[200:]).predict_proba(Z) for Z in (X, X * [unit, 1, 1, 1])]
+    fits = [
+        model.fit(Z[:200], y[:200], X_target=Z[200:]).predict_proba(Z)
+        for Z in (X, X * [unit, 1, 1, 1])
+    ]
     assert model.self_trained_
     assert_allclose(*fits, atol=1e-3)
 

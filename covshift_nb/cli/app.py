@@ -144,7 +144,13 @@ def _reading_option(kind: Any, name: str, metavar: str, text: str, **limits: int
 
 READING_OPTIONS = {
     "id_column": _reading_option(
-        str, "--id", "COLUMN", "Names the rows: copied to the results, not learnt from."
+        str,
+        "--id",
+        "COLUMN",
+        "Names the rows: copied to the results, not learnt from. Rows of one name are a group.",
+    ),
+    "group": _reading_option(
+        str, "--group", "COLUMN", "Names related rows, such as a patient's visits. Not learnt from."
     ),
     "ignore": _reading_option(list[str], "--ignore", "COLUMN", "Leave out. Repeatable."),
     "categorical": _reading_option(
@@ -217,7 +223,7 @@ def read_arguments(
         except LookupError as error:
             raise ValueError(f"{error}. Common ones are cp1252 and utf-16.") from error
     options = ReadOptions(**{f.name: given[f.name] for f in fields(ReadOptions) if f.name in given})
-    passed = ("label", "id_column", "ignore", "max_rows", "seed")
+    passed = ("label", "id_column", "group", "ignore", "max_rows", "seed")
     return read_any(
         Path(given["train"]),
         Path(given["target"]) if "target" in given else None,

@@ -11,7 +11,6 @@ __all__ = ['app', 'RUN_FILES', 'DIAGNOSE_FILES', 'Model', 'run', 'diagnose', 'de
 # %% ../../nbs/cli/02_main.ipynb #f3b49d9d
 import shlex
 import textwrap
-import warnings
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from pathlib import Path
@@ -70,6 +69,7 @@ def run(
 
     Example: covshift run train.csv new.csv --label churn --id customer --out results
     """
+    from covshift_nb.core.notices import one_call
     from covshift_nb.io.every_row import for_every_row, result_names
     from covshift_nb.io.outputs import check_destination, write_outputs
     from covshift_nb.io.results import analysis_files, terminal_lines
@@ -80,16 +80,18 @@ def run(
     with progress(len(STEPS) + 3) as begin:
         begin("Reading the files")
         inputs = read_arguments(context, needs_label=True)
-        analysis = analyse(
-            *inputs.training_rows(),
-            X_target=inputs.X_target,
-            task=task.value,
-            model=model.value,
-            adapt=adapt,
-            confidence=confidence,
-            random_state=seed,
-            begin=begin,
-        )
+        with one_call(judged=True):  # the verdict says the same as a warning, at more length
+            analysis = analyse(
+                *inputs.training_rows(),
+                X_target=inputs.X_target,
+                **inputs.related,
+                task=task.value,
+                model=model.value,
+                adapt=adapt,
+                confidence=confidence,
+                random_state=seed,
+                begin=begin,
+            )
         begin("Writing the report")
         files = analysis_files(inputs, analysis, f"From {train.name} to {target.name}")
         begin("Writing the results")
@@ -122,6 +124,7 @@ def diagnose(
     Example: covshift diagnose train.csv new.csv --out results
     """
     import covshift_nb as cs
+    from covshift_nb.core.notices import one_call
     from covshift_nb.io.every_row import for_every_row, result_names
     from covshift_nb.io.outputs import check_destination, write_outputs
     from covshift_nb.io.results import diagnosis_files, terminal_lines
@@ -132,10 +135,9 @@ def diagnose(
         begin("Reading the files")
         inputs = read_arguments(context, shared_only=True)
         begin("Comparing the tables")
-        # The verdict says the same, and at more length.
-        with warnings.catch_warnings(action="ignore", category=cs.OverlapWarning):
+        with one_call(judged=True):
             X = inputs.X[inputs.labelled]
-            found = cs.diagnose(X, X_target=inputs.X_target, random_state=seed)
+            found = cs.diagnose(X, X_target=inputs.X_target, random_state=seed, **inputs.related)
         begin("Writing the report")
         files = diagnosis_files(inputs, found, f"From {train.name} to {target.name}")
         begin("Writing the results")

@@ -71,7 +71,7 @@ def draw_ranking(selector: FilterSelector, ranking: pd.DataFrame) -> Figure:
     import numpy as np
     from matplotlib.figure import Figure
 
-    from covshift_nb.report.plots import short_label
+    from covshift_nb.core.notices import short_label
 
     figure = Figure(figsize=(8.5, 3.4), layout="constrained")
     left, right = figure.subplots(1, 2, width_ratios=[3, 2])
@@ -161,12 +161,16 @@ def select(
         selector = cs.FilterSelector(score_func, k, fdr, random_state=seed)
         if target is not None:
             begin("Weighting the rows")
-            weights = cs.importance_weights(X, X_target=inputs.X_target, random_state=seed)
-            effective = f"{cs.effective_sample_size(weights):,.0f} of {len(y):,}"
+            weights = cs.importance_weights(
+                X, X_target=inputs.X_target, random_state=seed, **inputs.related
+            )
+            effective = (
+                f"{cs.effective_sample_size(weights, inputs.related['groups']):,.0f} of {len(y):,}"
+            )
             inputs.notes.append(f"Weighted for the target, the rows count as {effective}.")
         begin("Scoring the columns")
         rows, names, left_out = encode_features(X)
-        scored = selector.fit(rows, labels, weights).to_frame()
+        scored = selector.fit(rows, labels, weights, groups=inputs.related["groups"]).to_frame()
         names = names.iloc[selector.ranking_.argsort()].set_axis(scored.index)
         ranking = pd.concat([scored.pop("rank"), names, scored], axis=1)
         begin("Writing the results")

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 # %% auto #0
 __all__ = ['SINGLE_PRECISION_ENTRIES', 'EXACT_ROWS', 'DEFAULT_LANDMARKS', 'MAX_LANDMARKS', 'STORED_FEATURES', 'product_precision',
-           'best_class', 'Scorer', 'Design', 'check_positive', 'Settings', 'Basis', 'recentre', 'fit_scaling',
-           'count_landmarks', 'store_features', 'make_design']
+           'best_class', 'Scorer', 'Design', 'Settings', 'Basis', 'recentre', 'fit_scaling', 'count_landmarks',
+           'store_features', 'make_design']
 
 # %% ../../nbs/core/08_design.ipynb #aad4e460
 from collections.abc import Callable, Sequence
@@ -22,7 +22,7 @@ from scipy import sparse
 
 from .blocks import Features, RowBlocks, Transform, column_moments, own_threads
 from .cluster import row_blocks
-from .inputs import Floats, Matrix, Seed, as_matrix, make_generator
+from .inputs import Floats, Matrix, Seed, as_matrix, check_positive, make_generator
 from covshift_nb.core.kernels import (
     Kernel,
     Scaling,
@@ -115,14 +115,6 @@ class Design:
         return replace(self, blocks=self.blocks.part(0))
 
 # %% ../../nbs/core/08_design.ipynb #a41783c9
-def check_positive(name: str, value: Any, kind: type = Real) -> None:
-    """Raise an error unless the value is a positive, finite number of the given kind."""
-    of_kind = isinstance(value, kind) and not isinstance(value, bool)
-    if not (of_kind and 0 < value < np.inf):
-        noun = "whole number" if kind is Integral else "number"
-        raise ValueError(f"{name} must be a positive {noun}, not {value!r}.")
-
-
 @dataclass(eq=False, repr=False, kw_only=True)
 class Settings:
     """The keyword parameters of every estimator that stands on the shared solver."""
@@ -156,7 +148,7 @@ class Basis:
     coef0: float = 1.0
     n_components: int | None = None
     standardize: bool | str = "auto"
-    random_state: Seed = None
+    random_state: Seed = 0
 
     def __post_init__(self) -> None:
         if not callable(self.kernel) and self.kernel not in ("linear", "rbf", "poly", "polynomial"):

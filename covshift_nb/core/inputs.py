@@ -6,16 +6,15 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Table', 'Matrix', 'Floats', 'Seed', 'PIPELINE_ADVICE', 'MAX_LAZY_CLASSES', 'Target', 'unwrap_target', 'align_target',
-           'select_columns', 'as_matrix', 'match_columns', 'check_rows', 'check_target', 'check_sample_weight',
-           'count_weighted', 'encode_labels', 'encode_lazy_labels', 'make_generator', 'NoTargetWarning', 'warn_caller',
-           'warn_no_target']
+__all__ = ['Table', 'Matrix', 'Floats', 'Rows', 'Seed', 'PIPELINE_ADVICE', 'MAX_LAZY_CLASSES', 'Target', 'unwrap_target',
+           'as_rows', 'count_rows', 'take_rows', 'stack_tables', 'align_target', 'select_columns', 'as_matrix',
+           'match_columns', 'check_rows', 'check_target', 'check_sample_weight', 'check_groups', 'count_weighted',
+           'encode_labels', 'encode_lazy_labels', 'check_positive', 'check_share', 'make_generator', 'draw_seed']
 
 # %% ../../nbs/core/01_inputs.ipynb #12eff27d
-import inspect
-import warnings
 from dataclasses import dataclass
 from functools import partial
+from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,7 +22,14 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils import assert_all_finite, check_array, column_or_1d
+from sklearn.utils import (
+    _safe_indexing,
+    assert_all_finite,
+    check_array,
+    check_random_state,
+    column_or_1d,
+    indexable,
+)
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
@@ -33,6 +39,7 @@ from .lazy import gather, is_lazy, lazy_array, lazy_matrix, refuse_lazy
 Table: TypeAlias = Any  # what a user passes: an array, a list of rows, a frame or a sparse matrix
 Matrix: TypeAlias = Any  # a checked table: a two-dimensional float array or a CSR matrix
 Floats: TypeAlias = NDArray[np.float64]
+Rows: TypeAlias = NDArray[np.intp]  # positions of rows, or a whole number for each row
 Seed: TypeAlias = int | np.random.RandomState | np.random.Generator | None
 
 # %% ../../nbs/core/01_inputs.ipynb #2e98898d
@@ -43,14 +50,47 @@ class Target:
     rows: Table
 
 
-def unwrap_target(X_target: Table, *, lazy: bool = False) -> Table:
+def unwrap_target(X_target: Table, *, lazy: bool = False, name: str = "A table") -> Table:
     """A table's rows, whether or not they came in a `Target`. Only if `lazy` may they be Dask's."""
     rows = X_target.rows if isinstance(X_target, Target) else X_target
     if not lazy:
-        refuse_lazy(rows, "A table")
+        refuse_lazy(rows, name)
     return rows
 
 # %% ../../nbs/core/01_inputs.ipynb #f6b38748
+def as_rows(**tables: Table) -> list[Table]:
+    """Tables, labels or `None`, checked to be in memory and equally long, ready for `take_rows`."""
+    for name, table in tables.items():
+        refuse_lazy(table, name)
+    return indexable(*tables.values())
+
+
+def count_rows(table: Table) -> int:
+    """The length of a list, an array, a frame or a sparse matrix."""
+    return len(table) if isinstance(table, list | tuple) else np.shape(table)[0]
+
+
+def take_rows(table: Table, rows: Any) -> Table:
+    """Some rows of any of those, by position; `None` stays `None`."""
+    if type(table) is np.ndarray:  # the search for other kinds of table costs more than the rows
+        return table[rows]
+    return None if table is None else _safe_indexing(table, rows)
+
+
+def stack_tables(first: Table, second: Table) -> Table:
+    """One table above another, in the first one's form."""
+    if sparse.issparse(first):
+        return sparse.vstack([first, sparse.csr_array(second)], format="csr")
+    if isinstance(first, pd.Series):
+        return pd.concat([first, pd.Series(second)], ignore_index=True)
+    if isinstance(first, pd.DataFrame):
+        stacked = pd.concat([first, pd.DataFrame(second, columns=first.columns)], ignore_index=True)
+        # Categories with different levels would otherwise turn into plain text.
+        return stacked.astype(dict.fromkeys(first.select_dtypes("category"), "category"))
+    second = second.toarray() if sparse.issparse(second) else second
+    return [*first, *second] if isinstance(first, list) else np.concatenate([first, second])
+
+
 PIPELINE_ADVICE = (
     "If steps such as a scaler come before this estimator, note that scikit-learn's Pipeline "
     "does not apply them to X_target: build the pipeline with covshift_nb.make_pipeline."
@@ -221,6 +261,18 @@ def check_sample_weight(
     return weights
 
 
+def check_groups(groups: Any, n_rows: int, name: str = "groups") -> NDArray[Any] | None:
+    """One name of a group per row, by position; `None` stays `None`."""
+    if (groups := unwrap_target(groups, name=name)) is None:
+        return None
+    names = np.asarray(groups, dtype=None if isinstance(groups, np.ndarray) else object)
+    if names.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(
+            f"{name} needs one value for each of {n_rows} rows, not shape {names.shape}."
+        )
+    return names.ravel()
+
+
 def count_weighted(rows: Matrix, sample_weight: Floats | None) -> float:
     """The number of rows, each counted as often as its weight says."""
     return float(rows.shape[0] if sample_weight is None else sample_weight.sum())
@@ -283,30 +335,29 @@ def encode_lazy_labels(y: Any, n_rows: int, sample_weight: Any = None) -> tuple[
     classes = encode_labels(labels, len(labels), sums)[0]
     return classes, y.map_blocks(partial(np.searchsorted, classes), meta=np.empty(0, np.intp))
 
+# %% ../../nbs/core/01_inputs.ipynb #57f52c7b
+def check_positive(name: str, value: Any, kind: type = Real) -> None:
+    """Raise an error unless the value is a positive, finite number of the given kind."""
+    of_kind = isinstance(value, kind) and not isinstance(value, bool)
+    if not (of_kind and 0 < value < np.inf):
+        noun = "whole number" if kind is Integral else "number"
+        raise ValueError(f"{name} must be a positive {noun}, not {value!r}.")
+
+
+def check_share(name: str, value: Any, *, closed: bool = False) -> None:
+    """Raise an error unless the value lies between 0 and 1, or at either end if `closed`."""
+    if not (isinstance(value, Real) and (0 < float(value) < 1 or (closed and value in (0, 1)))):
+        how = "between" if closed else "strictly between"
+        raise ValueError(f"{name} must lie {how} 0 and 1, not {value!r}.")
+
 # %% ../../nbs/core/01_inputs.ipynb #af6b4567
 def make_generator(random_state: Seed) -> np.random.Generator:
-    """A generator that is independent of the global one; `None` is seed 0."""
-    if isinstance(random_state, np.random.RandomState):
-        return np.random.default_rng(random_state.randint(2**31))
-    return np.random.default_rng(0 if random_state is None else random_state)
+    """A generator for a `random_state` as scikit-learn reads it: `None` is NumPy's global one."""
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
+    return np.random.default_rng(random_state)
 
 
-class NoTargetWarning(UserWarning):
-    """A learner was fitted without `X_target`, so nothing was adapted."""
-
-
-def warn_caller(message: str, category: type[Warning]) -> None:
-    """Warn from the first line outside this package."""
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("covshift_nb"):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
-
-
-def warn_no_target(estimator: BaseEstimator) -> None:
-    """Say that a learner is being fitted as an ordinary, unweighted one."""
-    warn_caller(
-        f"{type(estimator).__name__} was fitted without X_target, so it is not adapted to any "
-        "target. Pass the target's rows as fit(X, y, X_target=...).",
-        NoTargetWarning,
-    )
+def draw_seed(random_state: Seed) -> int:
+    """One seed, for all the parts of a fit to share."""
+    return int(make_generator(random_state).integers(2**31))

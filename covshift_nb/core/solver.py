@@ -23,7 +23,8 @@ from covshift_nb.core.directions import (
     FactoredDirections,
     GuessedDirections,
 )
-from .inputs import Floats, warn_caller
+from .inputs import Floats
+from .notices import warn_caller
 from .objective import Objective, Point
 
 # %% ../../nbs/core/06_solver.ipynb #29656e1b

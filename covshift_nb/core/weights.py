@@ -6,18 +6,19 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['LOG_RANGE', 'effective_sample_size', 'tail_index', 'tail_limit', 'WeightScale', 'check_max_weight',
-           'normalize_weights']
+__all__ = ['LOG_RANGE', 'effective_sample_size', 'effective_share', 'are_even', 'tail_index', 'tail_limit', 'WeightScale',
+           'check_max_weight', 'normalize_weights']
 
 # %% ../../nbs/core/09_weights.ipynb #9c3cf23b
 from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
-from .inputs import Floats, check_sample_weight, count_weighted
+from .inputs import Floats, check_groups, check_sample_weight, count_weighted
 from .lazy import gather, refuse_lazy
 
 # %% ../../nbs/core/09_weights.ipynb #cfde45a5
@@ -31,21 +32,37 @@ def _relative(weights: ArrayLike) -> Floats:
     return checked / checked.max()
 
 
-def effective_sample_size(weights: ArrayLike) -> float:
-    """The number of equally weighted rows that would estimate a mean as precisely.
+def effective_sample_size(weights: ArrayLike, groups: Any = None) -> float:
+    """The number of equally weighted observations that would estimate a mean as precisely.
 
     Parameters
     ----------
     weights
         One finite, non-negative weight per row, on any scale.
+    groups
+        The name of each row's group. A group counts as one observation, of its summed weight.
 
     Returns
     -------
     float
-        From 1, if one row has all the weight, to the number of rows.
+        From 1, if one row or group has all the weight, to their number.
     """
     relative = _relative(weights)
+    if (names := check_groups(groups, len(relative))) is not None:
+        numbers = pd.factorize(names)[0]
+        relative = np.append(np.bincount(numbers + 1, relative)[1:], relative[numbers < 0])
     return float(relative.sum() ** 2 / (relative @ relative))
+
+
+def effective_share(weights: Floats) -> float:
+    """The effective sample size of weights of mean about 1, wherever they are held, per row."""
+    mean, square = gather(weights.mean(), (weights * weights).mean())
+    return float(mean**2 / square)
+
+
+def are_even(weights: Floats) -> bool:
+    """Whether weights are so nearly equal that they change no fit noticeably."""
+    return effective_share(weights) > 0.98
 
 # %% ../../nbs/core/09_weights.ipynb #3c1eeb70
 def tail_index(weights: ArrayLike) -> float:

@@ -22,7 +22,7 @@ def make_corpus(
     n_rows: int = 400,
     shares: Sequence[float] = (0.5, 0.5),
     domain: int = 0,
-    random_state: Seed = None,
+    random_state: Seed = 0,
 ) -> tuple[Matrix, NDArray[np.int_]]:
     """Draw documents from one of two domains.
 
@@ -34,8 +34,7 @@ def make_corpus(
         The probability of each class.
     domain : {0, 1}, default=0
         The two have the same columns, given the same number of classes.
-    random_state : int, generator or None, default=None
-        `None` is a fixed seed.
+    random_state : int, generator or None, default=0
 
     Returns
     -------

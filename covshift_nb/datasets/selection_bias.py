@@ -18,8 +18,7 @@ from scipy.optimize import brentq
 from scipy.special import expit, ndtri
 from sklearn.utils import _safe_indexing, check_consistent_length
 
-from ..core.inputs import Floats, Seed, Table, make_generator
-from ..core.lazy import refuse_lazy
+from ..core.inputs import Floats, Seed, Table, as_rows, make_generator
 
 # %% ../../nbs/datasets/02_selection_bias.ipynb #88df1212
 def _normal_scores(frame: pd.DataFrame) -> Floats:
@@ -95,7 +94,7 @@ class BiasedSample(NamedTuple):
 
 
 def make_selection_bias(
-    X: Table, y: Any, *, target_share: float = 0.5, random_state: Seed = None, **selection: Any
+    X: Table, y: Any, *, target_share: float = 0.5, random_state: Seed = 0, **selection: Any
 ) -> BiasedSample:
     """Split a table into a biased training sample and an unbiased target.
 
@@ -115,8 +114,7 @@ def make_selection_bias(
     BiasedSample
         `X, y, X_target, y_target, weights`. The target's labels are for scoring only.
     """
-    refuse_lazy(X, "X")
-    refuse_lazy(y, "y")
+    X, y = as_rows(X=X, y=y)
     if not 0 < target_share < 1:
         raise ValueError(f"target_share must lie between 0 and 1, not {target_share}.")
     check_consistent_length(X, y)

@@ -71,7 +71,7 @@ def make_shift(
     *,
     n_columns: int | None = None,
     strength: float = 1.0,
-    random_state: Seed = None,
+    random_state: Seed = 0,
 ) -> tuple[Floats, Floats, Floats]:
     """Draw training and target rows whose density ratio is known.
 

@@ -10,7 +10,6 @@ __all__ = ['BASELINE', 'CONTROL', 'METHODS', 'SOLVER_TOLERANCE', 'Method', 'Sett
            'fit_settings']
 
 # %% ../../nbs/experiments/02_methods.ipynb #d1f299cf
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, product
@@ -20,6 +19,7 @@ import numpy as np
 
 from ..core.design import Basis, Design, Scorer, make_design
 from ..core.inputs import Floats, Matrix
+from ..core.notices import one_call
 from ..core.solver import Solution, minimize
 from ..core.weights import WeightScale
 from ..learners.classifiers import class_signs, classifier_term
@@ -30,7 +30,6 @@ from ..ratios.kde import KDERatio
 from ..ratios.kmm import KMM
 from ..ratios.logistic import LogisticRatio, discriminator_terms
 from ..ratios.mean_matching import match_means
-from ..ratios.overlap import OverlapWarning
 from ..ratios.penalty import uniform_solution
 
 # %% ../../nbs/experiments/02_methods.ipynb #91142db2
@@ -129,9 +128,7 @@ def _first_stage(source: str, shift: float, design: Design, samples: list[Matrix
             design, shift, None, _match_tolerance(design.gamma), max_rounds=200
         ).weights
     if source == "kde":
-        with warnings.catch_warnings():
-            # Poor overlap is part of what the experiments measure.
-            warnings.simplefilter("ignore", OverlapWarning)
+        with one_call(judged=True):  # poor overlap is part of what the experiments measure
             return KDERatio(calibrate=False).fit(samples[0], X_target=samples[1]).weights_
     return np.ones(n_train)
 

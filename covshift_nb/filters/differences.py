@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Positions', 'Rows', 'Ruler', 'difference', 'flatten', 'pair_distance', 'sum_differences', 'number_levels',
+__all__ = ['Positions', 'Unpacked', 'Ruler', 'difference', 'unpack', 'pair_distance', 'sum_differences', 'number_levels',
            'discrete_columns']
 
 # %% ../../nbs/filters/03_differences.ipynb #fc3aa724
@@ -37,10 +37,10 @@ def difference(gap: float, scale: float, limit: float, cap: float, squared: bool
 
 # %% ../../nbs/filters/03_differences.ipynb #02639cf3
 Positions: TypeAlias = NDArray[np.intp]
-Rows: TypeAlias = tuple[Floats, Positions, Positions]  # values, columns (none if dense), starts
+Unpacked: TypeAlias = tuple[Floats, Positions, Positions]  # values, columns (none if dense), starts
 
 
-def flatten(X: Matrix) -> Rows:
+def unpack(X: Matrix) -> Unpacked:
     """A dense or CSR matrix as three flat arrays."""
     if sparse.issparse(X):
         values, columns, starts = X.data, X.indices, X.indptr
@@ -53,7 +53,7 @@ def flatten(X: Matrix) -> Rows:
 
 
 @njit(cache=True, nogil=True)
-def _sparse_gaps(rows: Rows, first: Any, second: Any) -> tuple[Positions, Floats]:
+def _sparse_gaps(rows: Unpacked, first: Any, second: Any) -> tuple[Positions, Floats]:
     """The columns in which either of two sparse rows has a value, and their absolute gaps."""
     values, columns, starts = rows
     left, left_end = starts[first], starts[first + 1]
@@ -70,7 +70,7 @@ def _sparse_gaps(rows: Rows, first: Any, second: Any) -> tuple[Positions, Floats
 
 # %% ../../nbs/filters/03_differences.ipynb #007e27c8
 @njit(cache=True, nogil=True, fastmath={"reassoc"})
-def pair_distance(rows: Rows, ruler: Any, first: int, second: int) -> float:
+def pair_distance(rows: Unpacked, ruler: Any, first: int, second: int) -> float:
     """The summed differences of two rows, for a `Ruler` passed as a plain tuple."""
     values, columns, starts = rows
     scales, limits, cap, squared = ruler
@@ -91,7 +91,7 @@ def pair_distance(rows: Rows, ruler: Any, first: int, second: int) -> float:
 # %% ../../nbs/filters/03_differences.ipynb #0d31b1ab
 @njit(cache=True, nogil=True)
 def _sum_sparse(
-    rows: Rows, ruler: Any, centres: Positions, found: Positions, shares: Floats
+    rows: Unpacked, ruler: Any, centres: Positions, found: Positions, shares: Floats
 ) -> Floats:
     scales, limits, cap, squared = ruler
     sums = np.zeros(len(scales))
@@ -106,7 +106,7 @@ def _sum_sparse(
 
 @njit(cache=True, nogil=True, fastmath={"contract"})
 def _sum_dense(
-    rows: Rows, ruler: Any, centres: Positions, found: Positions, shares: Floats
+    rows: Unpacked, ruler: Any, centres: Positions, found: Positions, shares: Floats
 ) -> Floats:
     values, (scales, limits, cap, squared) = rows[0], ruler
     sums, width = np.zeros(len(scales)), np.uint64(len(scales))
@@ -136,7 +136,7 @@ def _sum_dense(
 
 
 def sum_differences(
-    rows: Rows, ruler: Ruler, centres: Positions, found: Positions, shares: Floats
+    rows: Unpacked, ruler: Ruler, centres: Positions, found: Positions, shares: Floats
 ) -> Floats:
     """Each column's differences between the centres and their neighbours, weighted and summed."""
     is_sparse = len(rows[1]) == len(rows[0])
@@ -178,7 +178,7 @@ def _few_levels(values: Floats, n_columns: int, limit: int) -> NDArray[np.bool_]
 def discrete_columns(X: Matrix, max_levels: int) -> NDArray[np.bool_]:
     """Which columns have at most `max_levels` distinct values, not counting gaps."""
     if not sparse.issparse(X):
-        return _few_levels(flatten(X)[0], X.shape[1], max_levels)
+        return _few_levels(unpack(X)[0], X.shape[1], max_levels)
     columns, values = X.indices[X.data != 0], X.data[X.data != 0]
     has_zero = np.bincount(columns, minlength=X.shape[1]) < X.shape[0]
     order = np.lexsort((values, columns))

@@ -24,11 +24,11 @@ from ..core.blocks import own_threads
 from ..core.inputs import Floats, Matrix
 from covshift_nb.filters.differences import (
     Positions,
-    Rows,
     Ruler,
+    Unpacked,
     difference,
-    flatten,
     number_levels,
+    unpack,
 )
 
 # %% ../../nbs/filters/04_distances.ipynb #d55e961b
@@ -115,7 +115,7 @@ def make_panels(X: Floats, ruler: Ruler, capped: NDArray[np.bool_]) -> tuple[Sin
     memory = np.zeros(np.prod(shape) + 16, np.float32)
     # Starting on a cache line keeps every 64-byte load within one line.
     panels = memory[-memory.ctypes.data % 64 // 4 :][: np.prod(shape)].reshape(shape)
-    values, size = flatten(X)[0], PANEL * X.shape[1]
+    values, size = unpack(X)[0], PANEL * X.shape[1]
     factors = np.where(capped, 1, -2) * ruler.scales
     centres = np.fmin.reduce(X) if capped.all() else X[:: len(X) // 16 + 1].mean(axis=0)
 
@@ -263,7 +263,7 @@ def gapped_measure(X: Floats, ruler: Ruler, every_row: bool = False) -> Measure:
 
 # %% ../../nbs/filters/04_distances.ipynb #16d5f35c
 @njit(cache=True, nogil=True)
-def _from_zero(rows: Rows, ruler: Any) -> Floats:
+def _from_zero(rows: Unpacked, ruler: Any) -> Floats:
     """Each sparse row's distance from a row of zeros."""
     values, columns, starts = rows
     scales, limits, cap, squared = ruler
@@ -279,7 +279,7 @@ def _from_zero(rows: Rows, ruler: Any) -> Floats:
 
 @njit(cache=True, nogil=True)
 def _corrected_sums(
-    rows: Rows, transposed: Rows, ruler: Any, sizes: Floats, centres: Positions
+    rows: Unpacked, transposed: Unpacked, ruler: Any, sizes: Floats, centres: Positions
 ) -> Singles:
     values, columns, starts = rows
     column_values, column_rows, column_starts = transposed
@@ -303,7 +303,7 @@ def _corrected_sums(
 
 def sparse_measure(X: Matrix, ruler: Ruler) -> Measure:
     """Distances between the rows of a CSR matrix, under any ruler."""
-    rows, transposed = flatten(X), flatten(X.T.tocsr())
+    rows, transposed = unpack(X), unpack(X.T.tocsr())
     sizes = _from_zero(rows, tuple(ruler))
     rounding = 8 * (X.shape[1] + 8) * float(np.finfo(np.float64).eps)
 

@@ -17,7 +17,7 @@ import numpy as np
 from numba import njit
 
 from ..core.inputs import Floats, Matrix
-from .differences import Positions, Rows, Ruler, flatten, pair_distance
+from .differences import Positions, Ruler, Unpacked, pair_distance, unpack
 from .distances import PANEL, Singles, choose_measure, in_threads
 
 # %% ../../nbs/filters/05_neighbors.ipynb #d1e9f173
@@ -81,7 +81,7 @@ def _scan(
 # %% ../../nbs/filters/05_neighbors.ipynb #27865420
 @njit(cache=True, nogil=True)
 def _nearest(
-    rows: Rows,
+    rows: Unpacked,
     ruler: Any,
     rough: Any,
     centres: Positions,
@@ -127,7 +127,7 @@ def sum_over_neighbors(
     labels: Any,
     tolerance: float,
     n_neighbors: int,
-    work: Callable[[Rows, Positions, Positions], Floats],
+    work: Callable[[Unpacked, Positions, Positions], Floats],
 ) -> Floats:
     """The sum of `work(rows, centres, found)` over blocks of the centres, which must rise.
 
@@ -140,7 +140,7 @@ def sum_over_neighbors(
             f"For these {n_rows:,}, set sample_size to at most {MAX_PAIRS // n_rows:,}; "
             "a few thousand are usually enough."
         )
-    rows, measure = flatten(X), choose_measure(X, ruler, len(centres) == n_rows)
+    rows, measure = unpack(X), choose_measure(X, ruler, len(centres) == n_rows)
     labels = np.array(labels, dtype=np.float64)
     shape = (2 if tolerance else int(labels.max()) + 1, min(n_neighbors, n_rows))
     # A power of two, so that no block straddles two panels; few long rows still make several.

@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Score', 'Evidence', 'comparable', 'weigh_evidence', 'discoveries', 'Prober', 'shuffled_rounds', 'held_rounds',
-           'probe', 'merge_copies']
+__all__ = ['SIMILAR_GROUPS', 'Score', 'Evidence', 'comparable', 'weigh_evidence', 'discoveries', 'swap_groups', 'Prober',
+           'shuffled_rounds', 'held_rounds', 'probe', 'merge_copies']
 
 # %% ../../nbs/filters/08_probes.ipynb #b59d2515
 from collections.abc import Callable, Iterable, Iterator
@@ -18,8 +18,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse, stats
 
-from ..core.inputs import Floats, Matrix
-from ..tables.splits import group_equal_rows
+from ..core.inputs import Floats, Matrix, Rows
+from ..tables.groups import find_groups
 
 # %% ../../nbs/filters/08_probes.ipynb #70771686
 class Evidence(NamedTuple):
@@ -60,6 +60,23 @@ def discoveries(pvalues: Floats, fdr: float) -> NDArray[np.bool_]:
     return stats.false_discovery_control(pvalues) <= fdr
 
 # %% ../../nbs/filters/08_probes.ipynb #2c5a3e24
+# Groups swap labels within runs of this many that are next to each other in size.
+SIMILAR_GROUPS = 20
+
+
+def swap_groups(groups: Rows, generator: np.random.Generator) -> Rows:
+    """For each row, the row in the same place of a random group of similar size."""
+    groups = pd.factorize(groups)[0]
+    sizes, rows = np.bincount(groups), np.argsort(groups, kind="stable")
+    by_size = np.lexsort((generator.random(len(sizes)), sizes))
+    partner = np.empty_like(by_size)
+    for run in np.array_split(by_size, max(len(sizes) // SIMILAR_GROUPS, 1)):
+        partner[run] = generator.permutation(run)
+    starts = np.cumsum(sizes) - sizes
+    place, partner = np.argsort(rows) - starts[groups], partner[groups]
+    return rows[starts[partner] + place % sizes[partner]]
+
+
 Score: TypeAlias = Callable[[Matrix, NDArray[Any], Floats | None], Floats]
 
 
@@ -72,13 +89,26 @@ class Prober(NamedTuple):
     weights: Floats | None
     n_rounds: int
     generator: np.random.Generator
+    groups: Rows | None = None
+
+    def shuffle(self) -> Rows:
+        """For each row, the row whose label it gets in a round of probes."""
+        if self.groups is None:
+            return self.generator.permutation(len(self.y))
+        order = swap_groups(self.groups, self.generator)
+        # Cut short, the one group that has a rare class may lose it.
+        return (
+            order
+            if len(pd.unique(self.y[order].ravel())) > 1
+            else self.generator.permutation(len(self.y))
+        )
 
 
 def shuffled_rounds(prober: Prober, move_weights: bool = True) -> Iterator[Floats]:
     """The scores of all columns against shuffled labels, round after round."""
-    score, X, y, weights, n_rounds, generator = prober
+    score, X, y, weights, n_rounds, *_ = prober
     for _ in range(n_rounds):
-        order = generator.permutation(len(y))
+        order = prober.shuffle()
         yield score(
             X, y[order], weights[order] if weights is not None and move_weights else weights
         )
@@ -86,12 +116,12 @@ def shuffled_rounds(prober: Prober, move_weights: bool = True) -> Iterator[Float
 # %% ../../nbs/filters/08_probes.ipynb #87e7388d
 def held_rounds(prober: Prober, held: NDArray[np.intp]) -> Iterator[Floats]:
     """The scores of probes in a table that also has the `held` columns, unshuffled."""
-    score, X, y, weights, n_rounds, generator = prober
+    score, X, y, weights, n_rounds, *_ = prober
     others, turns = np.setdiff1d(np.arange(X.shape[1]), held), min(8, n_rounds, len(held))
     beside = X[:, held]
     for turn in range(n_rounds):
         columns = np.concatenate([others, held[turn % turns :: turns]])
-        parts = [X[generator.permutation(len(y))][:, columns], beside]
+        parts = [X[prober.shuffle()][:, columns], beside]
         table = sparse.hstack(parts, format="csr") if sparse.issparse(X) else np.hstack(parts)
         yield np.repeat(
             score(table, y, weights)[: len(columns)], np.where(np.isin(columns, held), turns, 1)
@@ -109,16 +139,18 @@ def probe(prober: Prober, scores: Floats, fdr: float, is_univariate: bool) -> Ev
     return evidence
 
 # %% ../../nbs/filters/08_probes.ipynb #3b1bd4df
-def merge_copies(X: Matrix, y: Any, weights: Floats) -> tuple[Matrix, Any, Floats]:
-    """The rows, labels and weights, with each set of copies as one row of their summed weight."""
-    plain = X if sparse.issparse(X) else np.where(np.isfinite(X), X, np.pi)
-    groups = group_equal_rows([plain])
-    n_distinct = groups.max() + 1
-    if n_distinct == len(y) or n_distinct < 8 or X.shape[1] < 2:
-        return X, y, weights
-    if min(group_equal_rows([plain[:, half::2]]).max() + 1 for half in (0, 1)) < 0.9 * n_distinct:
-        return X, y, weights
+def merge_copies(
+    X: Matrix, y: Any, weights: Floats, names: Any = None
+) -> tuple[Matrix, Any, Floats, Any]:
+    """Rows, labels, weights and groups, with copies as one row of their summed weight."""
     labels = pd.factorize(y.ravel(), use_na_sentinel=False)[0]
-    groups = pd.factorize(groups * (labels.max() + 1) + labels)[0]  # in order of appearance
-    first = np.unique(groups, return_index=True)[1]
-    return X[first], y[first], np.bincount(groups, weights).astype(float)
+    found = find_groups([X], (names, None), labels=labels)
+    if found.independent:
+        return X, y, weights, None
+    copies = pd.factorize(found.numbers * len(y) + found.equal)[0]
+    copies = pd.factorize(copies * len(y) + labels)[0]  # in order of appearance
+    first = np.unique(copies, return_index=True)[1]
+    groups = found.numbers[first] if len(first) > found.numbers.max() + 1 else None
+    if len(first) == len(y):
+        return X, y, weights, groups
+    return X[first], y[first], np.bincount(copies, weights).astype(float), groups

@@ -19,8 +19,7 @@ from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import assert_all_finite, check_consistent_length, check_scalar, column_or_1d
 
-from ..core.inputs import Floats, Matrix, Seed, Table
-from ..core.lazy import refuse_lazy
+from ..core.inputs import Floats, Matrix, Seed, Table, unwrap_target
 from .relief import in_row_order, sample_centres
 from .univariate import check_labelled, weighted_rows
 
@@ -157,8 +156,7 @@ def relieff_score(
     from covshift_nb.filters.differences import sum_differences
     from covshift_nb.filters.neighbors import sum_over_neighbors
 
-    refuse_lazy(X, "X")
-    refuse_lazy(y, "y")
+    X, y = unwrap_target(X, name="X"), unwrap_target(y, name="y")
     check_scalar(n_neighbors, "n_neighbors", Integral, min_val=1)
     check_scalar(max_levels, "max_levels", Integral, min_val=0)
     X, labels, weights, tolerance = _check_arguments(X, y, sample_weight, regression)

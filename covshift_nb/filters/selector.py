@@ -27,15 +27,17 @@ from covshift_nb.core.inputs import (
     Matrix,
     Seed,
     Table,
+    check_groups,
     check_rows,
     check_sample_weight,
     check_target,
     encode_labels,
     make_generator,
+    take_rows,
     unwrap_target,
-    warn_caller,
 )
-from ..core.lazy import is_lazy, refuse_lazy
+from ..core.lazy import is_lazy
+from ..core.notices import warn_caller
 from covshift_nb.filters.probes import (
     Evidence,
     Prober,
@@ -48,6 +50,7 @@ from covshift_nb.filters.probes import (
 from .relief import in_row_order, relief_score
 from .relieff import column_ranges, relieff_score
 from .univariate import positive_count_score, s2n_score, t_score
+from ..tables.groups import find_groups
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -89,19 +92,22 @@ def as_score(score_func: Any) -> Score:
     return score
 
 # %% ../../nbs/filters/09_selector.ipynb #4b516dbc
-def _row_weights(X: Table, rows: Matrix, X_target: Table, sample_weight: Any, seed: Seed) -> Floats:
+def _row_weights(
+    X: Table, rows: Matrix, X_target: Table, sample_weight: Any, **options: Any
+) -> Floats:
     """The user's weights, times the density ratio if there is a target."""
-    lazy = is_lazy(rows)
-    weights = check_sample_weight(sample_weight, rows.shape[0], lazy=lazy)
+    weights = check_sample_weight(sample_weight, rows.shape[0], lazy=is_lazy(rows))
     if weights is None:
-        weights = np.ones_like(rows[:, 0], dtype=np.float64) if lazy else np.ones(rows.shape[0])
+        weights = (
+            np.ones_like(rows[:, 0], dtype=np.float64) if is_lazy(rows) else np.ones(rows.shape[0])
+        )
     if unwrap_target(X_target, lazy=True) is None:
         return weights.copy()
     from covshift_nb.ratios.auto import importance_weights
 
     target = check_target(X, X_target, rows.shape[1], finite=False, lazy=True)
     return weights * importance_weights(
-        rows, X_target=target, sample_weight=sample_weight, random_state=seed
+        rows, X_target=target, sample_weight=sample_weight, **options
     )
 
 # %% ../../nbs/filters/09_selector.ipynb #24145b73
@@ -185,8 +191,20 @@ class FilterSelector(SelectorMixin, BaseEstimator):
         self.score_func, self.k, self.fdr, self.n_probes = score_func, k, fdr, n_probes
         self.order, self.random_state = order, random_state
 
-    def fit(self, X: Table, y: Any, sample_weight: Any = None, *, X_target: Table = None) -> Self:
-        """Score the columns; with `X_target`, as they would score on the target's rows."""
+    def fit(
+        self,
+        X: Table,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_target: Table = None,
+        groups: Any = None,
+        groups_target: Any = None,
+    ) -> Self:
+        """Score the columns; with `X_target`, as they would score on the target's rows.
+
+        `groups` names each row's patient or customer. Probes then shuffle whole groups.
+        """
         rows = check_rows(self, X, reset=True, finite=False, lazy=True)
         fdr, n_rounds = _check_settings(self, rows.shape[1])
         if is_lazy(rows) and (n_rounds or score_name(self.score_func) not in UNIVARIATE):
@@ -194,8 +212,14 @@ class FilterSelector(SelectorMixin, BaseEstimator):
                 "On a Dask collection, FilterSelector needs k and 't', 's2n' or 'tp': "
                 "probes and neighbours would gather it into memory."
             )
-        self.weights_ = _row_weights(X, rows, X_target, sample_weight, self.random_state)
-        self.scores_, self._merit, evidence = _judge_columns(self, rows, y, fdr, n_rounds)
+        groups = check_groups(groups, rows.shape[0])
+        options = {
+            "groups": groups,
+            "groups_target": groups_target,
+            "random_state": self.random_state,
+        }
+        self.weights_ = _row_weights(X, rows, X_target, sample_weight, **options)
+        self.scores_, self._merit, evidence = _judge_columns(self, rows, y, groups, fdr, n_rounds)
         self.pvalues_ = evidence.pvalues if evidence else None
         self.probe_scores_ = evidence.probe_scores if evidence else None
         count = discoveries(evidence.pvalues, fdr).sum() if evidence and fdr else rows.shape[1]
@@ -275,10 +299,11 @@ def _check_settings(selector: FilterSelector, n_columns: int) -> tuple[float | N
     return fdr, math.ceil(2 / fdr) if fdr else 0
 
 
-def _make_prober(selector: FilterSelector, rows: Matrix, y: Any, n_rounds: int) -> Prober:
+def _make_prober(
+    selector: FilterSelector, rows: Matrix, y: Any, names: Any, n_rounds: int
+) -> Prober:
     """The score and its arguments: no rows of weight zero, and weights of 1 as `None`."""
-    refuse_lazy(y, "y")
-    weights = selector.weights_
+    y, weights = unwrap_target(y, name="y"), selector.weights_
     if y is None:
         raise ValueError("FilterSelector requires y to be passed, but the target y is None.")
     # Categorical labels stay so, or ReliefF might take their numbers for a quantity.
@@ -290,23 +315,32 @@ def _make_prober(selector: FilterSelector, rows: Matrix, y: Any, n_rounds: int) 
     if y.shape[:1] != weights.shape:
         raise ValueError(f"X has {len(weights)} rows but y has shape {y.shape}.")
     if not weights.all():
-        rows, y, weights = rows[weights > 0], y[weights > 0], weights[weights > 0]
+        kept = weights > 0
+        rows, y, weights, names = rows[kept], y[kept], weights[kept], take_rows(names, kept)
+    groups = None
     if n_rounds and score_name(selector.score_func):  # convert once what every round reads
         if score_name(selector.score_func) in ("t", "s2n", "relief"):
             y = encode_labels(y, len(y))[1]
-        rows, y, weights = merge_copies(in_row_order(rows), y, weights)
+        rows, y, weights, groups = merge_copies(in_row_order(rows), y, weights, names)
+    elif n_rounds and not (found := find_groups([rows], (names, None), labels=y)).independent:
+        groups = found.numbers  # another's score may take no weights, so copies stay
     score, generator = as_score(selector.score_func), make_generator(selector.random_state)
-    return Prober(score, rows, y, None if (weights == 1).all() else weights, n_rounds, generator)
+    return Prober(
+        score, rows, y, None if (weights == 1).all() else weights, n_rounds, generator, groups
+    )
 
 
 def _judge_columns(
-    selector: FilterSelector, rows: Matrix, y: Any, fdr: float | None, n_rounds: int
+    selector: FilterSelector, rows: Matrix, y: Any, groups: Any, fdr: float | None, n_rounds: int
 ) -> tuple[Floats, Floats, Evidence | None]:
     """The scores, the merit that ranks the columns, and what the probes say if there are any."""
     if is_lazy(rows):
         scores = as_score(selector.score_func)(rows, y, selector.weights_)
         return scores, comparable(scores), None
-    prober, name = _make_prober(selector, rows, y, n_rounds), score_name(selector.score_func)
+    prober, name = (
+        _make_prober(selector, rows, y, groups, n_rounds),
+        score_name(selector.score_func),
+    )
     scores = prober.score(prober.X, prober.y, prober.weights)
     merit = comparable(scores)
     if name not in ("t", "s2n"):  # under those, a constant column is last already

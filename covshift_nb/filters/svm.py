@@ -10,7 +10,6 @@ __all__ = ['MAX_EXACT_ROWS', 'MAX_KERNEL_ROWS', 'N_LANDMARKS', 'Machines', 'post
            'solve_squared_slack', 'squared_slack', 'solve_on_columns', 'ShrinkageSVC']
 
 # %% ../../nbs/filters/10_svm.ipynb #0be17572
-import warnings
 from collections.abc import Callable
 from functools import partial, reduce
 from numbers import Integral, Real
@@ -25,19 +24,12 @@ from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from ..core.blocks import RowBlocks
-from covshift_nb.core.design import (
-    Basis,
-    Design,
-    Scorer,
-    best_class,
-    check_positive,
-    make_design,
-    recentre,
-)
+from ..core.design import Basis, Design, Scorer, best_class, make_design, recentre
 from ..core.directions import FactoredDirections
-from ..core.inputs import Floats, Matrix, Seed, Table, check_rows, warn_caller
+from ..core.inputs import Floats, Matrix, Seed, Table, check_positive, check_rows
 from ..core.kernels import linear, rbf
 from ..core.losses import Derivatives, signed_loss
+from ..core.notices import ignoring, warn_caller
 from ..core.objective import Term
 from ..core.solver import Solution, minimize
 from .univariate import check_labelled
@@ -62,7 +54,7 @@ def solve_by_libsvm(kernel: Floats, signs: Floats, ridges: Floats) -> tuple[Floa
     diagonal = kernel.diagonal().copy()
     machine = SVC(kernel="precomputed", C=1e12, tol=1e-7, max_iter=10 * len(signs))
     np.fill_diagonal(kernel, diagonal + ridges)  # in place, since a copy may take 800 MB
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with ignoring(ConvergenceWarning):
         machine.fit(kernel, signs)
     np.fill_diagonal(kernel, diagonal)
     coefficients = np.zeros(len(signs))
@@ -135,7 +127,7 @@ def squared_slack(margins: Floats) -> Derivatives:
 def _liblinear_start(X: Matrix, signs: Floats, weights: Floats, C: float) -> Solution:
     rows = sparse.csr_matrix((X.data, X.indices, X.indptr), X.shape)  # takes 32-bit indices
     machine = LinearSVC(C=C, dual=True, intercept_scaling=3, max_iter=100, random_state=0)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with ignoring(ConvergenceWarning):
         machine.fit(rows, signs, weights)
     return Solution(np.c_[machine.coef_, machine.intercept_], np.nan, 0, False)
 

@@ -14,19 +14,22 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.metrics import balanced_accuracy_score, roc_curve
-from sklearn.model_selection import check_cv
-from sklearn.utils import Tags, get_tags, indexable
-from sklearn.utils.validation import _num_samples, check_is_fitted
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import check_is_fitted
 
 from covshift_nb.core.inputs import (
     Floats,
     Table,
+    as_rows,
     check_sample_weight,
+    count_rows,
     encode_labels,
     match_columns,
+    take_rows,
 )
-from ..core.lazy import refuse_lazy
-from ..tables.pipeline import fit_weighted, take_rows
+from ..learners.task import Task, make_task
+from ..tables.class_scores import DECISIONS_FIRST, class_scores
+from ..tables.pipeline import fit_weighted
 
 # %% ../../nbs/filters/12_threshold.ipynb #a7fc04c6
 def balanced_error_rate(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
@@ -38,9 +41,8 @@ def balanced_error_rate(y_true: Any, y_pred: Any, *, sample_weight: Any = None) 
         True and predicted labels.
     sample_weight : array of shape (n_rows,), optional
     """
-    refuse_lazy(y_true, "y_true")
-    refuse_lazy(y_pred, "y_pred")
-    weights = check_sample_weight(sample_weight, _num_samples(y_true))
+    y_true, y_pred = as_rows(y_true=y_true, y_pred=y_pred)
+    weights = check_sample_weight(sample_weight, count_rows(y_true))
     return 1 - float(balanced_accuracy_score(y_true, y_pred, sample_weight=weights))
 
 # %% ../../nbs/filters/12_threshold.ipynb #a7bf26d2
@@ -66,9 +68,16 @@ def best_threshold(positive: Any, scores: Floats, weights: Floats | None = None)
 
 # %% ../../nbs/filters/12_threshold.ipynb #a2808203
 def _scores(model: Any, X: Table) -> Floats:
-    if hasattr(model, "decision_function"):
-        return model.decision_function(X)
-    return model.predict_proba(X)[:, 1]
+    return class_scores(model, X, methods=DECISIONS_FIRST).values[:, 1]
+
+
+def _held_out_scores(task: Task, cv: Any) -> Floats:
+    """Each row's score from a model fitted without it; NaN if no fold holds it out."""
+    scores = np.full(len(task.y), np.nan)
+    for train, test in task.splits(cv):
+        split = task.split(train, test)
+        scores[test] = _scores(split.fit(task.estimator), split.X_test)
+    return scores
 
 
 class BalancedThreshold(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -92,11 +101,11 @@ class BalancedThreshold(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.estimator = estimator
         self.cv = cv
 
-    def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the classifier, then its threshold. Weights apply to both."""
-        (X,) = indexable(match_columns(self, X, reset=True))
-        weights = check_sample_weight(sample_weight, _num_samples(X))
-        self.classes_, codes = encode_labels(y, _num_samples(X), weights)
+    def fit(self, X: Table, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Fit the classifier, then its threshold. Weights apply to both, and `groups` to `cv`."""
+        (X,) = as_rows(X=match_columns(self, X, reset=True))
+        weights = check_sample_weight(sample_weight, count_rows(X))
+        self.classes_, codes = encode_labels(y, count_rows(X), weights)
         if len(self.classes_) > 2:
             raise ValueError(
                 f"Only binary classification is supported: a threshold divides two classes, and "
@@ -104,22 +113,17 @@ class BalancedThreshold(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             )
         y = self.classes_[codes]
         self.estimator_ = fit_weighted(self.estimator, X, y, weights)
-        scores = _scores(self.estimator_, X) if self.cv is None else self._held_out(X, y, weights)
+        if self.cv is None:
+            scores = _scores(self.estimator_, X)
+        else:
+            scores = _held_out_scores(
+                make_task(self.estimator, X, y, None, weights, groups), self.cv
+            )
         scored = ~np.isnan(scores)
         self.threshold_ = best_threshold(
             codes[scored], scores[scored], take_rows(weights, np.flatnonzero(scored))
         )
         return self
-
-    def _held_out(self, X: Table, y: Any, weights: Floats | None) -> Floats:
-        """Each row's score from a model fitted without it; NaN if no fold holds it out."""
-        scores = np.full(len(y), np.nan)
-        for train, test in check_cv(self.cv, y, classifier=True).split(X, y):
-            model = fit_weighted(
-                self.estimator, take_rows(X, train), y[train], take_rows(weights, train)
-            )
-            scores[test] = _scores(model, take_rows(X, test))
-        return scores
 
     def decision_function(self, X: Table) -> Floats:
         """The classifier's score less the threshold."""

@@ -26,9 +26,9 @@ from covshift_nb.core.inputs import (
     check_sample_weight,
     encode_labels,
     encode_lazy_labels,
-    warn_caller,
 )
 from ..core.lazy import gather, is_lazy, lazy_array
+from ..core.notices import warn_caller
 
 if TYPE_CHECKING:
     from covshift_nb.filters.moments import Moments

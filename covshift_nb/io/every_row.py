@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['PER_ROW', 'CoverageRule', 'RowWriter', 'result_names', 'for_every_row']
+__all__ = ['PER_ROW', 'RowWriter', 'result_names', 'for_every_row']
 
 # %% ../../nbs/io/07_every_row.ipynb #036de26b
 from collections.abc import Callable, Iterable
@@ -17,11 +17,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from sklearn.tree import DecisionTreeClassifier
 
-from ..assess.diagnosis import Diagnosis
-from ..core.inputs import Floats
 from ..core.lazy import gather
 from covshift_nb.io.folders import (
     Folder,
@@ -35,28 +31,8 @@ from covshift_nb.io.folders import (
 from .formats import from_arrow
 from .outputs import part_name
 from .tables import Inputs, reading
-from ..tables.frames import FrameEncoder
-
-# %% ../../nbs/io/07_every_row.ipynb #31b71e00
-class CoverageRule:
-    """Which rows a diagnosis would call covered, learnt from the target rows that it saw."""
-
-    def __init__(self, found: Diagnosis, X: pd.DataFrame, X_target: pd.DataFrame) -> None:
-        self.ratio, self.tree = found.ratio, None
-        if found.uncovered_rows.any():
-            self.encoder = FrameEncoder(one_hot=False).fit(X, X_target=X_target)
-            self.seen = {name: X[name].unique() for name in found.new_categories}
-            self.tree = DecisionTreeClassifier(min_samples_leaf=3, random_state=0)
-            self.tree.fit(self._describe(X_target), ~found.uncovered_rows)
-
-    def _describe(self, X: pd.DataFrame) -> Floats:
-        weights = np.maximum(self.ratio.predict_weights(X), 1e-300)
-        familiar = [X[name].isin(levels) for name, levels in self.seen.items()]
-        columns = np.column_stack([self.encoder.transform(X), np.log(weights), *familiar])
-        return columns.clip(-1e38, 1e38)  # trees work in single precision
-
-    def __call__(self, X: pd.DataFrame) -> NDArray[np.bool_]:
-        return np.ones(len(X), bool) if self.tree is None else self.tree.predict(self._describe(X))
+from ..tables.coverage import Coverage
+from ..workflow.diagnosis import Diagnosis
 
 # %% ../../nbs/io/07_every_row.ipynb #23c944dd
 @dataclass(frozen=True)
@@ -131,8 +107,8 @@ def _weigh(ratio: Any, columns: list[str], X: pd.DataFrame) -> pd.DataFrame:
     return weights.reindex(columns=columns, fill_value=0.0)
 
 
-def _predict(predictor: Any, rule: CoverageRule, X: pd.DataFrame) -> pd.DataFrame:
-    return (predictor(X) if predictor else pd.DataFrame()).assign(covered=rule(X))
+def _predict(predictor: Any, coverage: Coverage, X: pd.DataFrame) -> pd.DataFrame:
+    return (predictor(X) if predictor else pd.DataFrame()).assign(covered=coverage.covers(X))
 
 
 def for_every_row(
@@ -151,8 +127,7 @@ def for_every_row(
         if side == 0:
             work_out = partial(_weigh, found.ratio, list(known))
         else:
-            rule = CoverageRule(found, inputs.X[inputs.labelled], inputs.X_target)
-            work_out = partial(_predict, predictor, rule)
+            work_out = partial(_predict, predictor, found.coverage)
         writer = RowWriter(work_out, inputs.kinds, replace(folder, parts=[], drawn=[]), copied)
         files[_as_folder(name)] = partial(_write_folder, writer, folder, known)
     (train, target), summary = inputs.folders, files["summary.json"]

@@ -20,7 +20,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..assess.diagnosis import SAMPLED_ROWS
 from ..core.lazy import gather, require_dask
 from .cells import ReadOptions, read_column, read_text, tidy
 from .formats import MAX_BYTES, RawTable, from_arrow, is_data_column
@@ -33,7 +32,8 @@ from covshift_nb.io.tables import (
     reading,
     unlabelled_note,
 )
-from ..tables.samples import RUN_LENGTH, draw_rows, renumber_counters
+from ..tables.samples import RUN_LENGTH, draw_from_parts, renumber_counters
+from ..workflow.diagnosis import SAMPLED_ROWS
 
 # %% ../../nbs/io/04_folders.ipynb #be71d31b
 PART_CELLS = 2**23
@@ -164,7 +164,7 @@ def sample_folder(
         raise ValueError(f"{path}: the label column {label!r} is empty.")
     if 8 * min(max_rows, sum(counts)) * len(parts[0].schema) > MAX_BYTES:
         raise ValueError(f"{path}: its sample would be over 2 GiB. Pass a smaller --max-rows.")
-    drawn = draw_rows(counts, max_rows, seed)
+    drawn = draw_from_parts(counts, max_rows, seed)
     needed = [number for number, rows in enumerate(drawn) if len(rows)]
     taken = _run_tasks(partial(_take, parts[n], drawn[n], label, options) for n in needed)
     places = []

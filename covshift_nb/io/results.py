@@ -17,10 +17,10 @@ import numpy as np
 import pandas as pd
 
 from .. import __version__
-from ..assess.diagnosis import Diagnosis
 from .tables import Inputs
 from ..report.html import describe_score, render_report
 from ..workflow.analysis import Analysis
+from ..workflow.diagnosis import Diagnosis
 
 # %% ../../nbs/io/06_results.ipynb #fb84ee5a
 def _with_ids(table: pd.DataFrame, ids: pd.Series | None) -> pd.DataFrame:

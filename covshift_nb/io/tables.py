@@ -16,6 +16,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -35,12 +36,24 @@ class Inputs:
     X_target: Table = None
     ids: pd.Series | None = None
     target_ids: pd.Series | None = None
+    groups: pd.Series | None = None
+    target_groups: pd.Series | None = None
     notes: list[str] = field(default_factory=list)  # what the user should know about the reading
 
     @property
     def labelled(self) -> NDArray[np.bool_]:
         """Which training rows have a label."""
         return np.ones(self.X.shape[0], bool) if self.y is None else self.y.notna().to_numpy()
+
+    @property
+    def related(self) -> dict[str, Any]:
+        """The groups of the labelled rows and the target: `--group`, or else a repeating `--id`."""
+        train, target = self.groups, self.target_groups
+        if train is None and target is None:
+            ids = [ids for ids in (self.ids, self.target_ids) if ids is not None]
+            if any(each.dropna().duplicated().any() for each in ids):
+                train, target = self.ids, self.target_ids
+        return {"groups": None if train is None else train[self.labelled], "groups_target": target}
 
     def training_rows(self) -> tuple[Table, pd.Series]:
         """The rows that have a label, and their labels; whole numbers are integers."""
@@ -205,22 +218,24 @@ def _listed(names: Sequence[str]) -> str:
 def _read_training(
     table: RawTable,
     label: str | None,
-    id_column: str | None,
+    keys: Sequence[str | None],
     ignore: Sequence[str],
     options: ReadOptions,
 ) -> Inputs:
     names = Names(list(table.cells.columns))
     for name in options.categorical:
         names.find(name)
-    ids = _read_ids(table, names, id_column)
+    ids, groups = (_read_ids(table, names, name) for name in keys)
     aside = {names.find(name) for name in (label, *ignore) if name is not None}
-    if ids is not None:
-        if label is not None and ids.name == names.find(label):
-            raise ValueError(f"the column {label!r} cannot be both --label and --id.")
-        aside.add(ids.name)
+    for option, values in [("--id", ids), ("--group", groups)]:
+        if values is not None and label is not None and values.name == names.find(label):
+            raise ValueError(f"the column {label!r} cannot be both --label and {option}.")
+    aside |= {values.name for values in (ids, groups) if values is not None}
     if not (features := {name: name for name in names.exact if name not in aside}):
         raise ValueError("no column is left to learn from. Is the separator a comma, ; or tab?")
-    inputs = Inputs(read_features(table, features, options), ids=ids, notes=table.notes)
+    inputs = Inputs(
+        read_features(table, features, options), ids=ids, groups=groups, notes=table.notes
+    )
     if label is not None:
         inputs.y = _read_label(table, names.find(label), options).reset_index(drop=True)
         if n_unlabelled := inputs.y.isna().sum():
@@ -231,7 +246,7 @@ def _read_training(
 def _add_target(
     inputs: Inputs,
     table: RawTable,
-    id_column: str | None,
+    keys: Sequence[str | None],
     ignore: Sequence[str],
     options: ReadOptions,
     shared_only: bool,
@@ -248,8 +263,8 @@ def _add_target(
         raise ValueError("one of its columns matches two training columns that differ in case.")
     inputs.X_target = read_features(table, features, options)
     _check_kinds(inputs.X, inputs.X_target)
-    inputs.target_ids = _read_ids(table, names, id_column)
-    known = {*features.values(), *(names.get(name) for name in (id_column, *ignore) if name)}
+    inputs.target_ids, inputs.target_groups = (_read_ids(table, names, name) for name in keys)
+    known = {*features.values(), *(names.get(name) for name in (*keys, *ignore) if name)}
     if label is not None and names.get(label) not in (None, *known):
         known.add(names.get(label))
         inputs.notes.append(f"The target has a column {label!r} too. It was not used.")
@@ -263,6 +278,7 @@ def read_inputs(
     *,
     label: str | None = None,
     id_column: str | None = None,
+    group: str | None = None,
     ignore: Sequence[str] = (),
     options: ReadOptions | None = None,
     target_options: ReadOptions | None = None,
@@ -275,8 +291,8 @@ def read_inputs(
     ----------
     train, target : Path
         Delimited text (compressed or not), Parquet, a workbook, or svmlight.
-    label, id_column : str, optional
-        The column to predict, and one that names the rows of either file or both.
+    label, id_column, group : str, optional
+        The column to predict, and those that name the rows, or their groups, in either file.
         svmlight files bring their label.
     ignore : sequence of str
         Training columns to leave out.
@@ -297,18 +313,20 @@ def read_inputs(
             "One file is svmlight and the other is not, so their columns do not match."
         )
     if is_sparse == {True}:
-        if id_column or ignore:
-            raise ValueError("svmlight files have no column names for --id or --ignore.")
+        if id_column or group or ignore:
+            raise ValueError("svmlight files have no column names for --id, --group or --ignore.")
         return _read_sparse(train, target)
-    options = options or ReadOptions()
+    options, keys = options or ReadOptions(), (id_column, group)
     with reading(train):
-        table = opened[0] or _open_table(train, options, id_column, label)
-        inputs = _read_training(table, label, id_column, ignore, options)
+        table = opened[0] or _open_table(train, options, *keys, label)
+        inputs = _read_training(table, label, keys, ignore, options)
     if target is not None:
         options = target_options or options
         with reading(target):
-            table = opened[1] or _open_table(target, options, id_column)
-            _add_target(inputs, table, id_column, ignore, options, shared_only)
+            table = opened[1] or _open_table(target, options, *keys)
+            _add_target(inputs, table, keys, ignore, options, shared_only)
     if id_column is not None and inputs.ids is None and inputs.target_ids is None:
         raise ValueError(f"No file has the column {id_column!r} that --id names.")
+    if group is not None and inputs.groups is None:
+        raise ValueError(f"{train}: it has no column {group!r}, which --group names.")
     return inputs

@@ -21,22 +21,27 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..core.design import Basis, Scorer, Settings, best_class, check_positive, make_design
+from ..core.design import Basis, Scorer, Settings, best_class, make_design
 from covshift_nb.core.inputs import (
     Floats,
     Matrix,
     Table,
+    check_positive,
     check_rows,
     check_sample_weight,
+    check_target,
     encode_lazy_labels,
     unwrap_target,
-    warn_no_target,
 )
 from ..core.kernels import Kernel
-from ..core.lazy import is_lazy, lazy_array, map_rows, refuse_lazy
+from ..core.lazy import is_lazy, lazy_array, map_rows
 from ..core.losses import get_loss, safe_exp, signed_loss
+from ..core.notices import one_call, warn_no_target
 from ..core.objective import Term
 from ..core.solver import Solution
+from ..ratios.overlap import check_overlap
+from ..tables.groups import check_names
+from ..tables.pair import Pair
 
 # %% ../../nbs/learners/01_classifiers.ipynb #6be8454d
 def class_signs(codes: NDArray[np.intp], n_classes: int) -> Floats:
@@ -82,12 +87,19 @@ class ShiftClassifier(Settings, ClassifierMixin, BaseEstimator, ABC):
     C: float = 1.0
 
     @abstractmethod
-    def _adapt(
-        self, X: Table, X_target: Table, train: Matrix, signs: Floats, sample_weight: Floats | None
-    ) -> None:
-        """Fit for the target and set `weights_`. `train` is `X` as a checked matrix."""
+    def _adapt(self, pair: Pair, signs: Floats, X: Table, X_target: Table) -> None:
+        """Fit for the target and set `weights_`. `pair` holds the two tables as matrices."""
 
-    def fit(self, X: Table, y: Any, *, X_target: Table = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: Table,
+        y: Any,
+        *,
+        X_target: Table = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        groups_target: Any = None,
+    ) -> Self:
         """Fit a classifier for the target.
 
         Parameters
@@ -98,14 +110,15 @@ class ShiftClassifier(Settings, ClassifierMixin, BaseEstimator, ABC):
             Unlabelled rows from where the classifier will be used.
         sample_weight
             How often each training row counts.
+        groups, groups_target
+            The name of each row's group, such as its patient, for the ratio and the overlap check.
         """
         get_loss(self.loss)
         check_positive("C", self.C)
         self._check_solver_settings()
         # The first pass over the rows refuses NaN and infinity.
         train = check_rows(self, X, reset=True, finite=False, lazy=True)
-        if not is_lazy(train):
-            refuse_lazy(y, "y")
+        y = unwrap_target(y, lazy=is_lazy(train), name="y")
         sample_weight = check_sample_weight(sample_weight, train.shape[0], lazy=is_lazy(train))
         classes, codes = encode_lazy_labels(y, train.shape[0], sample_weight)
         signs = class_signs(codes, len(classes))
@@ -113,7 +126,13 @@ class ShiftClassifier(Settings, ClassifierMixin, BaseEstimator, ABC):
             self._fit_unadapted(train, signs, sample_weight)
             warn_no_target(self)
         else:
-            self._adapt(X, X_target, train, signs, sample_weight)
+            target = check_target(X, X_target, train.shape[1], finite=False, lazy=True)
+            pair = Pair(
+                train, target, sample_weight, *check_names(groups, groups_target, train, target)
+            )
+            with one_call():
+                self._adapt(pair, signs, X, X_target)
+                check_overlap(pair)
         self.classes_ = classes
         return self
 

@@ -13,8 +13,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..core.design import Basis, Scorer, check_positive, make_design
-from ..core.inputs import Floats, Matrix, Table, check_target
+from ..core.design import Basis, Scorer, make_design
+from ..core.inputs import Floats, Matrix, Table, check_positive
 from ..core.losses import safe_exp
 from .classifiers import ShiftClassifier
 from covshift_nb.learners.integrated_objective import (
@@ -22,7 +22,7 @@ from covshift_nb.learners.integrated_objective import (
     integrated_start,
     sample_proportion,
 )
-from ..ratios.overlap import check_overlap
+from ..tables.pair import Pair
 
 # %% ../../nbs/learners/03_integrated.ipynb #41e676f6
 @dataclass(eq=False, repr=False)
@@ -56,11 +56,9 @@ class IntegratedClassifier(ShiftClassifier):
 
     C_shift: float = 1.0
 
-    def _adapt(
-        self, X: Table, X_target: Table, train: Matrix, signs: Floats, sample_weight: Floats | None
-    ) -> None:
+    def _adapt(self, pair: Pair, signs: Floats, X: Table, X_target: Table) -> None:
         check_positive("C_shift", self.C_shift)
-        target = check_target(X, X_target, train.shape[1], finite=False, lazy=True)
+        train, target, sample_weight = pair.X, pair.X_target, pair.sample_weight
         design = make_design([train, target], Basis.of(self), sample_weight)
         problem = design, signs, self.loss, self.C, self.C_shift, sample_weight
         objective, start = integrated_objective(*problem), integrated_start(*problem)
@@ -69,7 +67,6 @@ class IntegratedClassifier(ShiftClassifier):
         self._shift = replace(both, parameters=both.parameters[:1])
         weights = sample_proportion(design, sample_weight) * safe_exp(-self._shift(train)[0])
         self._keep(replace(both, parameters=both.parameters[1:]), solution, weights)
-        check_overlap(train, target)
 
     def _fit_unadapted(self, train: Matrix, signs: Floats, sample_weight: Floats | None) -> None:
         super()._fit_unadapted(train, signs, sample_weight)

@@ -9,15 +9,15 @@ from __future__ import annotations
 __all__ = ['TwoStageClassifier']
 
 # %% ../../nbs/learners/05_two_stage.ipynb #fbb7ad19
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
-
-from sklearn.base import clone
 
 from ..core.design import Basis
 from ..core.inputs import Floats, Matrix, Table, check_sample_weight
 from .classifiers import ShiftClassifier
 from ..ratios.logistic import LogisticRatio
+from ..ratios.weighing import fit_ratio
+from ..tables.pair import Pair
 
 # %% ../../nbs/learners/05_two_stage.ipynb #eb3998ca
 @dataclass(eq=False, repr=False)
@@ -33,7 +33,8 @@ class TwoStageClassifier(ShiftClassifier):
     C
         The prior variance of the classifier.
     ratio
-        Any ratio estimator. None is a `LogisticRatio` with this classifier's kernel settings.
+        Any ratio estimator, known weights, or a function that gives them. None is a
+        `LogisticRatio` with this classifier's kernel settings.
     gamma, degree, coef0, n_components, standardize, tol, max_iter, random_state
         As for `LogisticRatio`. Columns are standardised over the training rows.
 
@@ -49,15 +50,12 @@ class TwoStageClassifier(ShiftClassifier):
 
     ratio: Any = None
 
-    def _adapt(
-        self, X: Table, X_target: Table, train: Matrix, signs: Floats, sample_weight: Floats | None
-    ) -> None:
-        ratio = LogisticRatio(**vars(Basis.of(self))) if self.ratio is None else clone(self.ratio)
-        counts = {} if sample_weight is None else {"sample_weight": sample_weight}
-        self.ratio_ = ratio.fit(X, X_target=X_target, **counts)
-        weights = check_sample_weight(self.ratio_.weights_, train.shape[0], lazy=True)
+    def _adapt(self, pair: Pair, signs: Floats, X: Table, X_target: Table) -> None:
+        ratio = LogisticRatio(**vars(Basis.of(self))) if self.ratio is None else self.ratio
+        self.ratio_ = fit_ratio(replace(pair, X=X, X_target=X_target), ratio)
+        weights = check_sample_weight(self.ratio_.weights_, pair.X.shape[0], lazy=True)
         assert weights is not None
-        self._fit_with_weights(train, signs, sample_weight, weights)
+        self._fit_with_weights(pair.X, signs, pair.sample_weight, weights)
 
     def _fit_unadapted(self, train: Matrix, signs: Floats, sample_weight: Floats | None) -> None:
         super()._fit_unadapted(train, signs, sample_weight)

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from numbers import Integral
 from operator import attrgetter
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -23,25 +23,24 @@ from scipy import optimize, sparse
 from scipy.special import chdtri, rel_entr
 from sklearn.base import clone
 from sklearn.preprocessing import normalize
-from sklearn.utils import Tags
 from sklearn.utils.extmath import randomized_svd, row_norms
 from sklearn.utils.validation import check_is_fitted
 
 from ..core.blocks import own_threads
-from ..core.design import check_positive
 from covshift_nb.core.inputs import (
     Floats,
     Matrix,
     Seed,
     Table,
-    align_target,
+    check_positive,
     check_sample_weight,
     make_generator,
 )
 from ..core.kernels import stack_rows
-from ..core.lazy import gather, is_lazy
+from ..core.lazy import is_lazy
 from ..core.weights import WeightScale
-from .held_out import Curve, Pool, calibrate, draw_sample, trust
+from .calibration import Curve, calibrate
+from .held_out import Pool, draw_sample, trust
 from .identity import BaseRatio, LogRatios
 from .sharp_models import level_effects, sparse_model, tree_model
 from covshift_nb.ratios.smooth_models import (
@@ -54,8 +53,8 @@ from covshift_nb.ratios.smooth_models import (
     ridge_model,
     wide_model,
 )
-from ..tables.frames import fit_encoder
-from ..tables.samples import count_rows, map_table, sample_table
+from ..tables.groups import UNNAMED, Names
+from ..tables.samples import map_table, sample_table
 
 # %% ../../nbs/ratios/15_auto.ipynb #27b31245
 class DenseViewer:
@@ -120,7 +119,7 @@ class SparseViewer:
         return self.scales(summary)._replace(wide=wide)
 
 # %% ../../nbs/ratios/15_auto.ipynb #259f9590
-WIDE = 200
+WIDE = 200  # columns; beyond, a Hessian for leaving one out costs more than five folds
 
 
 def _curved(curve: Curve, model: Any, view: View) -> Floats:
@@ -281,6 +280,8 @@ class AutoRatio(BaseRatio):
         How the columns were read. Its `id_columns_` were left out.
     """
 
+    _encoding: ClassVar[dict[str, Any] | None] = {"max_levels": 16, "one_hot": False}
+
     def __init__(
         self,
         *,
@@ -291,21 +292,31 @@ class AutoRatio(BaseRatio):
         self.max_weight, self.max_samples, self.random_state = max_weight, max_samples, random_state
 
     def fit(
-        self, X: Table, y: Any = None, *, X_target: Table = None, sample_weight: Any = None
+        self,
+        X: Table,
+        y: Any = None,
+        *,
+        X_target: Table = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        groups_target: Any = None,
     ) -> Self:
         """Estimate `weights_`. Dask tables are sampled, and no row's weight is then held out."""
-        sample, positions = sample_table(X, self.max_samples or sys.maxsize, self.random_state)
-        X_target = sample_table(X_target, self.max_samples or sys.maxsize, self.random_state)[0]
-        if not is_lazy(X):
-            return super().fit(X, X_target=X_target, sample_weight=sample_weight)
-        counts = check_sample_weight(
-            sample_weight, 0 if sample_weight is None else count_rows(X), lazy=True
+        limit, seed = self.max_samples or sys.maxsize, self.random_state
+        sample, _, some, groups = sample_table(X, limit, seed, sample_weight, groups)
+        X_target, _, groups_target = sample_table(X_target, limit, seed, groups_target)
+        super().fit(
+            sample,
+            X_target=X_target,
+            sample_weight=some,
+            groups=groups,
+            groups_target=groups_target,
         )
-        (some,) = gather(None if counts is None else counts[positions])
-        super().fit(sample, X_target=X_target, sample_weight=some)
-        self.log_ratios_ = self._lazy_log_ratios(X)
-        self._scale = WeightScale(self.log_ratios_, self.max_weight, counts)
-        self.weights_ = self._scale(self.log_ratios_)
+        if is_lazy(X):
+            self.log_ratios_ = self._lazy_log_ratios(X)
+            counts = check_sample_weight(sample_weight, len(self.log_ratios_), lazy=True)
+            self._scale = WeightScale(self.log_ratios_, self.max_weight, counts)
+            self.weights_ = self._scale(self.log_ratios_)
         return self
 
     def predict_weights(self, X: Table) -> Floats:
@@ -321,15 +332,9 @@ class AutoRatio(BaseRatio):
         model.evidence_ = self.evidence_
         return map_table(lambda part: model._log_ratio(model._check_rows(part)), X)
 
-    def _check_samples(self, X: Table, X_target: Table) -> tuple[Matrix, Matrix]:
-        X_target = align_target(X, X_target)
-        self.encoder_ = fit_encoder(self, X, X_target, max_levels=16, one_hot=False)
-        return self._check_rows(X), self._check_rows(X_target)
-
-    def _check_rows(self, X: Table) -> Matrix:
-        return self.encoder_.transform(X)
-
-    def _fit(self, train: Matrix, target: Matrix, sample_weight: Floats | None) -> LogRatios:
+    def _fit(
+        self, train: Matrix, target: Matrix, sample_weight: Floats | None, names: Names = UNNAMED
+    ) -> LogRatios:
         if self.max_samples is not None:
             check_positive("max_samples", self.max_samples, Integral)
         tables, generator = (train, target), make_generator(self.random_state)
@@ -338,7 +343,7 @@ class AutoRatio(BaseRatio):
             for position, column in enumerate(self.encoder_.columns_)
             if column.kind == "category"
         }
-        sample = draw_sample(tables, sample_weight, 5, self.max_samples, generator)
+        sample = draw_sample(tables, sample_weight, 5, self.max_samples, generator, names)
         rows = stack_rows([table[at] for table, at in zip(tables, sample.by_side, strict=True)])
         with own_threads():
             self._ensemble, held_out, self.evidence_ = fit_ensemble(
@@ -361,17 +366,14 @@ class AutoRatio(BaseRatio):
         table.loc["uniform"] = 0.0, max(1 - table["share"].sum(), 0.0)
         return table.sort_values(["share", "gain"], ascending=False)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
 # %% ../../nbs/ratios/15_auto.ipynb #4792aff6
 def importance_weights(
     X: Table,
     *,
     X_target: Table,
     sample_weight: Any = None,
+    groups: Any = None,
+    groups_target: Any = None,
     max_weight: float | None = None,
     random_state: Seed = 0,
 ) -> Floats:
@@ -383,6 +385,8 @@ def importance_weights(
         The training rows and the target rows. Frames may hold categories, dates and gaps.
     sample_weight : array, optional
         How much each training row counts. Give a learner its product with the result.
+    groups, groups_target : array, optional
+        The name of each row's group, such as its patient. Exact copies are a group without one.
     max_weight : float, optional
         A cap that holds for the weights as returned.
     random_state : int or generator, default=0
@@ -393,4 +397,5 @@ def importance_weights(
         An estimate of p_target(x) / p_train(x) for each row of `X`, with mean 1.
     """
     ratio = AutoRatio(max_weight=max_weight, random_state=random_state)
-    return ratio.fit(X, X_target=X_target, sample_weight=sample_weight).weights_
+    related = {"groups": groups, "groups_target": groups_target}
+    return ratio.fit(X, X_target=X_target, sample_weight=sample_weight, **related).weights_

@@ -10,54 +10,49 @@ __all__ = ['target_scores', 'cross_fit', 'choose_classifier', 'ClassifierRatio']
 
 # %% ../../nbs/ratios/12_classifier.ipynb #7e97e06d
 from numbers import Integral
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.special import logit
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import Normalizer
-from sklearn.utils import Tags
 
 from covshift_nb.core.inputs import (
     Floats,
     Matrix,
     Seed,
     Table,
-    align_target,
+    draw_seed,
     make_generator,
     match_columns,
+    stack_tables,
+    take_rows,
     unwrap_target,
 )
-from ..core.kernels import stack_rows
-from .held_out import Curve, Pool, calibrate, draw_sample, trust
+from .calibration import Curve, calibrate
+from .held_out import Pool, draw_sample, trust
 from .identity import BaseRatio, LogRatios
-from ..tables.frames import fit_encoder
-from ..tables.pipeline import fit_weighted, take_rows
+from ..tables.class_scores import DECISIONS_FIRST, class_scores
+from ..tables.groups import UNNAMED, Names
+from ..tables.pipeline import fit_weighted, seeded
 
 # %% ../../nbs/ratios/12_classifier.ipynb #381049a4
 def target_scores(classifier: Any, rows: Table) -> Floats:
     """A finite score that is higher for rows that the classifier takes for target rows."""
-    if hasattr(classifier, "decision_function"):
-        return np.ravel(classifier.decision_function(rows)).astype(np.float64)
-    if hasattr(classifier, "predict_proba"):
-        return logit(0.002 + 0.996 * classifier.predict_proba(rows)[:, 1].astype(np.float64))
-    return np.asarray(classifier.predict(rows), dtype=np.float64)
+    values, method = class_scores(classifier, rows, methods=DECISIONS_FIRST)
+    return logit(0.002 + 0.996 * values[:, 1]) if method == "predict_proba" else values[:, 1]
 
 # %% ../../nbs/ratios/12_classifier.ipynb #fa1282f7
 def cross_fit(
     classifier: Any, pool: Pool, rows: Table, weighted: bool, seed: int
 ) -> tuple[Floats, list[Any]]:
     """The pooled rows' held-out scores, and the classifiers that gave them."""
-    parameters = classifier.get_params()
-    open_seeds = [
-        k for k, value in parameters.items() if k.endswith("random_state") and value is None
-    ]
-    classifier = clone(classifier).set_params(**dict.fromkeys(open_seeds, seed))
+    classifier = seeded(classifier, seed)
     scores, members = np.zeros(len(pool.counts)), []
     for kept, held in pool.splits():
         counts = pool.counts[kept] if weighted else None
@@ -109,9 +104,8 @@ class ClassifierRatio(BaseRatio):
     encoder_ : FrameEncoder
     """
 
-    evidence_: float
     classifiers_: list[Any]
-    _curve: Curve
+    _encoding: ClassVar[dict[str, Any] | None] = {}
 
     def __init__(
         self,
@@ -124,39 +118,29 @@ class ClassifierRatio(BaseRatio):
         self.classifier, self.n_folds = classifier, n_folds
         self.max_weight, self.random_state = max_weight, random_state
 
-    def _fit(self, train: Matrix, target: Matrix, sample_weight: Floats | None) -> LogRatios:
+    def _fit(
+        self, train: Matrix, target: Matrix, sample_weight: Floats | None, names: Names = UNNAMED
+    ) -> LogRatios:
         if not isinstance(self.n_folds, Integral) or self.n_folds < 2:
             raise ValueError(f"n_folds must be a whole number, at least 2, not {self.n_folds!r}.")
         tables, generator = (train, target), make_generator(self.random_state)
-        numbers = [self._as_numbers(table) for table in tables]
-        sample = draw_sample(numbers, sample_weight, self.n_folds, None, generator)
+        raw = isinstance(self.classifier, Pipeline)
+        numbers = [self.encoder_.transform(table) if raw else table for table in tables]
+        sample = draw_sample(numbers, sample_weight, self.n_folds, None, generator, names)
         parts = [take_rows(table, at) for table, at in zip(tables, sample.by_side, strict=True)]
-        rows = (
-            pd.concat(parts, ignore_index=True) if hasattr(train, "columns") else stack_rows(parts)
-        )
-        weighted, seed = sample_weight is not None, int(generator.integers(2**31))
+        rows = stack_tables(*parts)
+        weighted, seed = sample_weight is not None, draw_seed(generator)
         scores, self.classifiers_ = cross_fit(
             choose_classifier(self.classifier, train), sample.pool, rows, weighted, seed
         )
-        self._curve = calibrate(sample.pool, scores)
-        self.evidence_ = sample.pool.evidence(held_out := self._curve(scores))
+        self._curve: Curve = calibrate(sample.pool, scores)
+        self.evidence_: float = sample.pool.evidence(held_out := self._curve(scores))
         return LogRatios(
             *sample.spread(
                 trust(self.evidence_) * held_out,
                 lambda side, at: self._log_ratio(take_rows(tables[side], at)),
             )
         )
-
-    def _log_ratio(self, rows: Matrix) -> Floats:
-        if not (factor := trust(self.evidence_)):
-            return np.zeros(rows.shape[0])
-        scores = np.mean([target_scores(member, rows) for member in self.classifiers_], axis=0)
-        return factor * self._curve(scores)
-
-    def _check_samples(self, X: Table, X_target: Table) -> tuple[Matrix, Matrix]:
-        X_target = align_target(X, X_target)
-        self.encoder_ = fit_encoder(self, X, X_target)
-        return self._check_rows(X), self._check_rows(X_target)
 
     def _check_rows(self, X: Table) -> Matrix:
         X = unwrap_target(X)
@@ -166,10 +150,8 @@ class ClassifierRatio(BaseRatio):
             return match_columns(self, X, reset=False)
         return np.asarray(match_columns(self, X, reset=False))
 
-    def _as_numbers(self, rows: Matrix) -> Matrix:
-        return self.encoder_.transform(rows) if isinstance(self.classifier, Pipeline) else rows
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
+    def _log_ratio(self, rows: Matrix) -> Floats:
+        if not (factor := trust(self.evidence_)):
+            return np.zeros(rows.shape[0])
+        scores = np.mean([target_scores(member, rows) for member in self.classifiers_], axis=0)
+        return factor * self._curve(scores)

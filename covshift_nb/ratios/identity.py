@@ -10,6 +10,7 @@ __all__ = ['LogRatios', 'BaseRatio']
 
 # %% ../../nbs/ratios/01_identity.ipynb #57a4ab6e
 from abc import ABC, abstractmethod
+from inspect import signature
 from typing import Any, ClassVar, NamedTuple, Self
 
 from sklearn.base import BaseEstimator
@@ -20,13 +21,19 @@ from covshift_nb.core.inputs import (
     Floats,
     Matrix,
     Table,
+    align_target,
+    as_rows,
     check_rows,
     check_sample_weight,
     check_target,
+    match_columns,
 )
 from ..core.lazy import is_lazy
 from ..core.weights import WeightScale, check_max_weight
 from .overlap import check_overlap
+from ..tables.frames import fit_encoder
+from ..tables.groups import check_names
+from ..tables.pair import Pair
 
 # %% ../../nbs/ratios/01_identity.ipynb #e454602d
 class LogRatios(NamedTuple):
@@ -46,30 +53,42 @@ class BaseRatio(BaseEstimator, ABC):
     # True for methods whose first pass over the rows refuses NaN and infinity anyway.
     _finds_non_finite = False
     _takes_dask = False
+    # For methods that read raw tables, the settings of their `FrameEncoder`.
+    _encoding: ClassVar[dict[str, Any] | None] = None
     max_weight: float | None
 
     @abstractmethod
     def _fit(self, train: Matrix, target: Matrix, sample_weight: Floats | None) -> LogRatios:
-        """Fit the method to checked rows."""
+        """Fit the method to checked rows. To hold groups out, also take their `names`."""
 
     @abstractmethod
     def _log_ratio(self, rows: Matrix) -> Floats:
         """The log ratios of checked rows, with the same constant as `_fit`'s."""
 
     def _check_samples(self, X: Table, X_target: Table) -> tuple[Matrix, Matrix]:
+        if self._encoding is not None:
+            X_target = align_target(X, X_target)
+            self.encoder_ = fit_encoder(X, X_target, **self._encoding)
+            match_columns(self, X, reset=True)
+            return self._check_rows(X), self._check_rows(X_target)
         options = {"finite": not self._finds_non_finite, "lazy": self._takes_dask}
         train = check_rows(self, X, reset=True, **options)
         return train, check_target(X, X_target, train.shape[1], **options)
 
     def _check_rows(self, X: Table) -> Matrix:
+        if self._encoding is not None:
+            return self.encoder_.transform(X)
         return check_rows(self, X, reset=False, lazy=self._takes_dask)
 
-    def _as_numbers(self, rows: Matrix) -> Matrix:
-        """Checked rows as a matrix, for a method that keeps them in another form."""
-        return rows
-
     def fit(
-        self, X: Table, y: Any = None, *, X_target: Table = None, sample_weight: Any = None
+        self,
+        X: Table,
+        y: Any = None,
+        *,
+        X_target: Table = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        groups_target: Any = None,
     ) -> Self:
         """Estimate `weights_`, one per training row, with mean 1.
 
@@ -84,15 +103,25 @@ class BaseRatio(BaseEstimator, ABC):
         sample_weight
             How often each training row counts. `weights_` then has a weighted mean of 1, and a
             learner should be given the product of the two.
+        groups, groups_target
+            For each row, the name of the patient, customer or period that it belongs to. Rows
+            of a group are held out together. Exact copies of a row are a group without a name.
         """
         check_max_weight(self.max_weight)
         train, target = self._check_samples(X, X_target)
         sample_weight = check_sample_weight(sample_weight, train.shape[0], lazy=is_lazy(train))
-        log_ratios = self._fit(train, target, sample_weight)
+        names = check_names(groups, groups_target, train, target)
+        named = (
+            any(given is not None for given in names) and "names" in signature(self._fit).parameters
+        )
+        log_ratios = self._fit(train, target, sample_weight, **({"names": names} if named else {}))
         self._scale = WeightScale(log_ratios.train, self.max_weight, sample_weight)
         self.weights_ = self._scale(log_ratios.train)
         scores = None if log_ratios.target is None else (log_ratios.train, log_ratios.target)
-        check_overlap(self._as_numbers(train), self._as_numbers(target), scores)
+        encoder = None if self._encoding is None else self.encoder_
+        if encoder is not None:  # the coverage model reads categories for itself
+            (train,), (target,) = as_rows(X=X), as_rows(X_target=align_target(X, X_target))
+        check_overlap(Pair(train, target, sample_weight, *names, encoder), self.weights_, scores)
         return self
 
     def predict_weights(self, X: Table) -> Floats:
@@ -102,5 +131,5 @@ class BaseRatio(BaseEstimator, ABC):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse, tags.input_tags.allow_nan = True, self._encoding is not None
         return tags

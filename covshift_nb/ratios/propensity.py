@@ -14,23 +14,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
-from sklearn.base import clone
-from sklearn.utils.validation import _num_samples
 
-from ..core.inputs import Floats, Seed, Table
-from ..core.lazy import refuse_lazy
+from covshift_nb.core.inputs import (
+    Floats,
+    Seed,
+    Table,
+    as_rows,
+    check_groups,
+    count_rows,
+    take_rows,
+    unwrap_target,
+)
 from ..core.weights import check_max_weight, normalize_weights
 from .auto import AutoRatio
-from ..tables.pipeline import take_rows
+from .weighing import fit_ratio
+from ..tables.pair import Pair
 
 # %% ../../nbs/ratios/16_propensity.ipynb #527fd66a
 def _as_mask(selected: Any, X: Table) -> NDArray[np.bool_]:
-    refuse_lazy(selected, "selected")
-    flags = np.asarray(selected)
-    if flags.shape != (_num_samples(X),):
+    flags = np.asarray(unwrap_target(selected, name="selected"))
+    if flags.shape != (count_rows(X),):
         raise ValueError(
-            f"selected needs one True or False for each of the {_num_samples(X)} rows of X, "
+            f"selected needs one True or False for each of the {count_rows(X)} rows of X, "
             f"but its shape is {flags.shape}."
         )
     if pd.isna(flags).any() or not np.isin(flags, [0, 1]).all():
@@ -44,6 +49,7 @@ def propensity_weights(
     X: Table,
     selected: Any,
     *,
+    groups: Any = None,
     ratio: Any = None,
     max_weight: float | None = None,
     random_state: Seed = 0,
@@ -56,8 +62,10 @@ def propensity_weights(
         All rows, selected or not. Leave out columns that only selected rows have.
     selected : array of bool
         Which rows were selected, by position.
-    ratio : estimator, optional
-        Estimates the ratio of the other rows to the selected ones. The default is `AutoRatio`.
+    groups : array, optional
+        The name of each row's group, such as its patient.
+    ratio : estimator, array or function, optional
+        Gives the ratio of the other rows to the selected ones. The default is `AutoRatio`.
     max_weight : float, optional
         A cap that holds for the weights as returned.
     random_state : int or generator, default=0
@@ -70,14 +78,12 @@ def propensity_weights(
         rows selected over the row's estimated probability of selection.
     """
     check_max_weight(max_weight)
-    refuse_lazy(X, "X")
+    (X,) = as_rows(X=X)
     mask = _as_mask(selected, X)
     if mask.all():
         return np.ones(len(mask))
-    ratio = AutoRatio(random_state=random_state) if ratio is None else clone(ratio)
-    table = X.tocsr() if sparse.issparse(X) else X
-    chosen, others = (take_rows(table, np.flatnonzero(rows)) for rows in (mask, ~mask))
-    share = mask.mean()
-    return normalize_weights(
-        share + (1 - share) * ratio.fit(chosen, X_target=others).weights_, max_weight
-    )
+    names, sides = check_groups(groups, len(mask)), (np.flatnonzero(mask), np.flatnonzero(~mask))
+    chosen, others, *related = (take_rows(table, rows) for table in (X, names) for rows in sides)
+    ratio = AutoRatio(random_state=random_state) if ratio is None else ratio
+    weights = fit_ratio(Pair(chosen, others, None, *related), ratio).weights_
+    return normalize_weights(mask.mean() + (1 - mask.mean()) * weights, max_weight)

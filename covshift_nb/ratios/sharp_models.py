@@ -10,17 +10,18 @@ __all__ = ['MAX_TERMS', 'STEPS', 'Shape', 'shape_features', 'promised_gains', 't
            'tree_model', 'level_effects']
 
 # %% ../../nbs/ratios/14_sharp_models.ipynb #d1214f10
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import chdtri
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from ..core.blocks import RowBlocks
-from ..core.inputs import Floats
-from .held_out import Pool, Rows
+from ..core.inputs import Floats, Rows
+from .held_out import Pool
 from .smooth_models import LinearScore, Model, View, fit_ridge, leave_one_out
 
 # %% ../../nbs/ratios/14_sharp_models.ipynb #d70461fe
@@ -189,8 +190,9 @@ def level_effects(pool: Pool, levels: Rows, log_ratios: Floats) -> tuple[Floats,
     """An addition to the log ratio for each level, and each row's held-out addition."""
     _, slope, curvature = pool.losses(log_ratios)
     slopes, curvatures = np.bincount(levels, slope), np.bincount(levels, curvature)
-    other_slopes = slopes[levels] - pool.over_units(slope)
-    other_curvatures = curvatures[levels] - pool.over_units(curvature)
+    own = replace(pool, groups=pd.factorize(pool.groups * len(slopes) + levels)[0])
+    other_slopes = slopes[levels] - own.over_groups(slope)
+    other_curvatures = curvatures[levels] - own.over_groups(curvature)
     additions = {ridge: -other_slopes / (other_curvatures + ridge) for ridge in 3.0 ** np.arange(5)}
     ridge = max(additions, key=lambda ridge: pool.gain(log_ratios + additions[ridge]))
     return -slopes / (curvatures + ridge), additions[ridge]

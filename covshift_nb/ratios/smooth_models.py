@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['View', 'Scales', 'Fit', 'fit_ridge', 'leave_one_out', 'Model', 'LinearScore', 'search_ridge', 'ridge_model',
+__all__ = ['View', 'Scales', 'Fit', 'fit_ridge', 'leave_one_out', 'Model', 'LinearScore', 'best_ridge', 'ridge_model',
            'quadratic_features', 'KernelFeatures', 'ClusterFeatures', 'wide_model']
 
 # %% ../../nbs/ratios/13_smooth_models.ipynb #81912807
@@ -17,18 +17,21 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 from scipy.linalg import lapack
 from scipy.special import ndtr, ndtri, softmax
 from sklearn.cluster import KMeans
 from sklearn.utils.extmath import row_norms
 
 from ..core.blocks import Block, Features, RowBlocks, column_moments
-from ..core.inputs import Floats, Matrix
+from ..core.inputs import Floats, Matrix, Rows
 from ..core.kernels import rbf
 from ..core.losses import Derivatives, logistic_loss, signed_loss
 from ..core.objective import Objective, Term
 from ..core.solver import Solution, minimize
-from .held_out import Pool, Rows
+from .held_out import Pool
+from .penalty import Candidate, penalty_for, search_penalty
 
 # %% ../../nbs/ratios/13_smooth_models.ipynb #a4d2feb6
 class View(NamedTuple):
@@ -105,8 +108,8 @@ def fit_ridge(pool: Pool, blocks: RowBlocks, ridge: float, start: Solution | Non
 
 
 def _step(pool: Pool, leverage: Floats, slope: Floats, curvature: Floats) -> Floats:
-    remaining = np.maximum(1 - leverage * pool.over_units(curvature), 1e-3)
-    return leverage * pool.over_units(slope) / remaining
+    remaining = np.maximum(1 - leverage * pool.over_groups(curvature), 1e-3)
+    return leverage * pool.over_groups(slope) / remaining
 
 
 def _leverages(whitening: Floats, block: Block) -> Floats:
@@ -115,14 +118,29 @@ def _leverages(whitening: Floats, block: Block) -> Floats:
     return row_norms(whitened, squared=True)
 
 
+def _group_steps(whitened: Floats, groups: Rows, slope: Floats, curvature: Floats) -> Floats:
+    """The move of each row's score without its group, given rows that make the Hessian I."""
+    groups = pd.factorize(groups)[0]
+    gradients = sparse.csr_array((slope, (groups, np.arange(len(groups))))) @ whitened
+    moves = np.einsum("ij,ij->i", whitened, gradients[groups])
+    share = np.bincount(groups, curvature * moves**2) / (
+        row_norms(gradients, squared=True) + 1e-300
+    )
+    return moves / np.maximum(1 - share, 1e-3)[groups]
+
+
 def leave_one_out(pool: Pool, blocks: RowBlocks, ridge: float, fit: Fit) -> tuple[Floats, Solution]:
-    """Each row's log ratio had its unit been left out, and the solution with its exact Hessian."""
+    """Each row's log ratio had its group been left out, and the solution with its exact Hessian."""
     _, slope, curvature = pool.losses(fit.fitted)
     hessian = blocks.sum(lambda block, part: block.features().gram(part), [curvature])
     penalty = np.diag(np.append(np.full(blocks.n_columns, ridge), 1e-6))
     whitening = lapack.dtrtri(np.linalg.cholesky(hessian + penalty), lower=True)[0].T
     leverages = np.concatenate(blocks.map(partial(_leverages, whitening)))
     held_out = fit.fitted + _step(pool, leverages, slope, curvature)
+    if len(shared := np.flatnonzero(np.bincount(pool.groups)[pool.groups] > 1)):
+        whitened = blocks.samples[0][shared] @ whitening[:-1] + whitening[-1]
+        steps = _group_steps(whitened, pool.groups[shared], slope[shared], curvature[shared])
+        held_out[shared] = fit.fitted[shared] + steps
     held_out -= _step(pool, 1 / pool.uniform.curvature.sum(), *pool.uniform[1:])
     return held_out, fit.solution._replace(hessian=hessian)
 
@@ -147,40 +165,29 @@ class LinearScore:
         return self.features(view) @ self.parameters[:-1] + (self.parameters[-1] - self.offset)
 
 
-def search_ridge(
-    pool: Pool,
-    blocks: RowBlocks,
-    judge: Callable[[float, Solution | None], tuple[float, Solution, Any]],
-) -> tuple[float, Solution, Any]:
-    """The best ridge, with what `judge(ridge, start)` returned after its gain."""
-    variance = column_moments(blocks).variance
+def best_ridge(
+    pool: Pool, blocks: RowBlocks, judge: Callable[[float, Any], Candidate]
+) -> Candidate:
+    """The best of the penalties that `judge(C, start)` is asked about."""
+    variances = column_moments(blocks).variance
     # Strong enough to leave a quarter of each coefficient, and about 20 degrees of freedom at most.
-    freedom = np.clip(np.count_nonzero(variance) / 3, 1 / 3, 20)
-    ridge = pool.uniform.curvature.sum() * (variance.sum() or 1.0) / freedom
-    best_gain, solution, extra = judge(ridge, None)
-    best = ridge, solution, extra
-    for _ in range(8):
-        ridge /= 6
-        gain, solution, extra = judge(ridge, solution)
-        if gain > best_gain:
-            best = ridge, solution, extra
-        if gain < best_gain + 0.3:
-            break
-        best_gain = gain
-    return best
+    freedom = np.clip(np.count_nonzero(variances) / 3, 1 / 3, 20)
+    C = penalty_for(freedom, pool.uniform.curvature.sum(), variances)
+    return max(search_penalty(judge, C, hurried=True), key=attrgetter("gain"))
 
 
 def ridge_model(pool: Pool, view: View, features: Callable[[View], Floats]) -> Model:
     """The ridge logistic model on these features with the largest leave-one-out gain."""
     blocks = RowBlocks([features(view)])
 
-    def judge(ridge: float, start: Solution | None) -> tuple[float, Solution, Floats]:
-        fit = fit_ridge(pool, blocks, ridge, start)
-        held_out, solution = leave_one_out(pool, blocks, ridge, fit)
-        return pool.gain(held_out), solution, held_out
+    def judge(C: float, start: Solution | None) -> Candidate:
+        held_out, solution = leave_one_out(
+            pool, blocks, 1 / C, fit_ridge(pool, blocks, 1 / C, start)
+        )
+        return Candidate(C, pool.gain(held_out), solution=solution, held_out=held_out)
 
-    _, solution, held_out = search_ridge(pool, blocks, judge)
-    return Model(held_out, LinearScore(features, solution.parameters[0], pool.offset))
+    best = best_ridge(pool, blocks, judge)
+    return Model(best.held_out, LinearScore(features, best.solution.parameters[0], pool.offset))
 
 # %% ../../nbs/ratios/13_smooth_models.ipynb #62155d30
 def quadratic_features(measured: Rows, view: View) -> Floats:
@@ -222,24 +229,23 @@ class ClusterFeatures:
 
 # %% ../../nbs/ratios/13_smooth_models.ipynb #62f48d16
 def _judge_fold(
-    fitting: Pool, blocks: RowBlocks, held: Pool, rows: Matrix, ridge: float, start: Solution | None
-) -> tuple[float, Solution, Floats]:
-    solution = fit_ridge(fitting, blocks, ridge, start).solution
+    fitting: Pool, blocks: RowBlocks, held: Pool, rows: Matrix, C: float, start: Solution | None
+) -> Candidate:
+    solution = fit_ridge(fitting, blocks, 1 / C, start).solution
     odds = Features(rows).score(solution.parameters)[0]
-    return -float(held.counts @ _side_loss(odds, held.signs).value), solution, odds - fitting.offset
+    gain = -float(held.counts @ _side_loss(odds, held.signs).value)
+    return Candidate(C, gain, solution=solution, held_out=odds - fitting.offset)
 
 
 def wide_model(pool: Pool, view: View) -> Model:
     """A cross-fitted linear model, for sparse or very wide rows."""
-    held_out = np.zeros(len(pool.counts))
+    held_out, best = np.zeros(len(pool.counts)), Candidate(1.0, 0.0)
     parameters: list[Floats] = []
     for kept, held in pool.splits():
         fitting, blocks = pool.subset(kept), RowBlocks([view.wide[kept]])
         judge = partial(_judge_fold, fitting, blocks, pool.subset(held), view.wide[held])
-        if not parameters:
-            ridge, solution, held_out[held] = search_ridge(fitting, blocks, judge)
-        else:
-            _, solution, held_out[held] = judge(ridge, solution)
-        parameters.append(solution.parameters[0])
+        best = judge(best.C, best.solution) if parameters else best_ridge(fitting, blocks, judge)
+        held_out[held] = best.held_out
+        parameters.append(best.solution.parameters[0])
     mean = np.mean(parameters, axis=0) if parameters else np.zeros(view.wide.shape[1] + 1)
     return Model(held_out, LinearScore(attrgetter("wide"), mean, pool.offset))

@@ -9,26 +9,24 @@ from __future__ import annotations
 __all__ = ['VERDICTS', 'figure_text', 'describe_score', 'Picture', 'render_overview', 'render_report']
 
 # %% ../../nbs/report/03_html.ipynb #69026a0e
-import warnings
 from base64 import b64encode
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from io import BytesIO
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from .. import __version__
-from ..assess.columns import column_title
-from ..ratios.overlap import TOLERATED_SHARE
-from .plots import short_label
-
-if TYPE_CHECKING:
-    from covshift_nb.assess.diagnosis import Diagnosis
-    from covshift_nb.assess.estimate import ScoreEstimate
+from ..assess.estimate import ScoreEstimate
+from ..assess.findings import Findings
+from ..core.notices import column_title, ignoring, short_label
+from .plots import plot_balance, plot_named_column, plot_ratio, plot_weights
+from .wording import list_notes, summarize
+from ..tables.coverage import TOLERATED_SHARE
 
 # %% ../../nbs/report/03_html.ipynb #22c0d9be
 VERDICTS = {
@@ -80,7 +78,7 @@ def describe_score(score: ScoreEstimate) -> str:
     )
 
 # %% ../../nbs/report/03_html.ipynb #f9b36de5
-def _column_table(found: Diagnosis, most: int) -> pd.DataFrame:
+def _column_table(found: Findings, most: int) -> pd.DataFrame:
     columns = found.columns.head(most)
     return pd.DataFrame(
         {
@@ -124,7 +122,7 @@ def _candidate_table(candidates: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _key_figures(found: Diagnosis) -> list[tuple[str, str]]:
+def _key_figures(found: Findings) -> list[tuple[str, str]]:
     return [
         (f"{found.n_train:,}", "training rows"),
         (f"{found.ess:,.0f}", "effective after weighting"),
@@ -146,8 +144,7 @@ def _picture(draw: Callable[[Any], Any], title: str, caption: str = "") -> Pictu
     from matplotlib.figure import Figure
 
     settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "covshift", "text.usetex": False}
-    with rc_context(settings), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
+    with rc_context(settings), ignoring(UserWarning, "Glyph .* missing from"):
         figure, image = Figure(figsize=(4.2, 3.2), layout="constrained"), BytesIO()
         draw(figure.add_subplot())
         figure.savefig(image, format="svg", metadata={"Date": None})
@@ -155,23 +152,23 @@ def _picture(draw: Callable[[Any], Any], title: str, caption: str = "") -> Pictu
     return Picture(source, title, caption)
 
 
-def _column_pictures(found: Diagnosis) -> list[Picture]:
+def _column_pictures(found: Findings) -> list[Picture]:
     count = 6 if found.columns["shifted"].sum() > 3 else 3
     worst = found.columns["distance"].dropna().index[:count]
-    return [_picture(partial(found.plot_column, c), f"Distribution of {c}") for c in worst]
+    return [_picture(partial(plot_named_column, found, c), f"Distribution of {c}") for c in worst]
 
 
-def _weight_pictures(found: Diagnosis) -> list[Picture]:
+def _weight_pictures(found: Findings) -> list[Picture]:
     caption = "Good weights move every column close to zero."
-    pictures = [_picture(found.plot_balance, "Balance", caption)]
+    pictures = [_picture(partial(plot_balance, found.columns), "Balance", caption)]
     caption = "Target rows to the right of all training rows have none to stand in for them."
-    with suppress(ValueError):  # Plain KMM cannot weigh the target's rows.
-        pictures.append(_picture(found.plot_overlap, "Overlap", caption))
+    with suppress(ValueError):  # Known weights and plain KMM cannot weigh the target's rows.
+        pictures.append(_picture(partial(plot_ratio, found), "Overlap", caption))
     caption = "The further the curve bows, the fewer rows a weighted result rests on."
-    return [*pictures, _picture(found.plot_weights, "Weights", caption)]
+    return [*pictures, _picture(partial(plot_weights, found.row_weights), "Weights", caption)]
 
 # %% ../../nbs/report/03_html.ipynb #bccb582f
-def _render(found: Diagnosis, **values: Any) -> str:
+def _render(found: Findings, **values: Any) -> str:
     environment = Environment(
         loader=PackageLoader("covshift_nb", "report"),
         autoescape=True,
@@ -180,17 +177,18 @@ def _render(found: Diagnosis, **values: Any) -> str:
     )
     headline, advice = VERDICTS["slight" if found.slight else found.verdict]
     values |= {"headline": headline, "advice": advice, "key_figures": _key_figures(found)}
+    values |= {"summary": summarize(found), "findings": list_notes(found)}
     return environment.get_template("report.html").render(found=found, **values).lstrip()
 
 
-def render_overview(diagnosis: Diagnosis) -> str:
+def render_overview(diagnosis: Findings) -> str:
     """The verdict and the worst columns, as a piece of HTML for a notebook."""
     most = min(10, diagnosis.columns["shifted"].sum())
     return _render(diagnosis, page=False, columns=_column_table(diagnosis, most))
 
 
 def render_report(
-    diagnosis: Diagnosis,
+    diagnosis: Findings,
     *,
     title: str = "Covariate shift report",
     scores: Sequence[ScoreEstimate] = (),

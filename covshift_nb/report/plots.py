@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['TRAIN', 'TARGET', 'WEIGHTED', 'UNCOVERED', 'short_label', 'plot_weights', 'plot_overlap', 'plot_balance',
-           'plot_column']
+__all__ = ['TRAIN', 'TARGET', 'WEIGHTED', 'UNCOVERED', 'plot_weights', 'plot_overlap', 'plot_balance', 'plot_column',
+           'plot_named_column', 'plot_ratio']
 
 # %% ../../nbs/report/02_plots.ipynb #a66c0cc8
 from typing import TYPE_CHECKING, Any
@@ -16,10 +16,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..assess.columns import ColumnCounts, column_title
-from ..core.inputs import Floats, check_sample_weight
-from ..core.lazy import refuse_lazy
-from ..core.weights import effective_sample_size
+from ..assess.columns import ColumnCounts
+from ..assess.findings import Findings
+from ..core.inputs import Floats
+from ..core.notices import column_title, short_label
+from ..core.weights import effective_sample_size, normalize_weights
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,12 +28,6 @@ if TYPE_CHECKING:
 # %% ../../nbs/report/02_plots.ipynb #9a58326c
 TRAIN, TARGET, WEIGHTED, UNCOVERED = "#0072b2", "#e69f00", "#222222", "#cc3311"
 _AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
-
-
-def short_label(name: Any, width: int = 28) -> str:
-    """A name on one line of bounded width. Both ends stay, since names often differ at one."""
-    text = "".join(letter if letter.isprintable() else " " for letter in str(name))
-    return text if len(text) <= width else f"{text[: width // 2]}…{text[1 - width // 2 :]}"
 
 
 def _axes(ax: Axes | None) -> Axes:
@@ -62,8 +57,7 @@ def plot_weights(weights: ArrayLike, ax: Axes | None = None) -> Axes:
     -------
     matplotlib Axes
     """
-    refuse_lazy(weights, "weights")
-    checked = np.asarray(check_sample_weight(weights, np.size(weights)))
+    checked = normalize_weights(weights)
     held = np.append(0, np.cumsum(np.sort(checked)[::-1])) / checked.sum()
     # A few hundred points, closest where the curve is steepest, keep the picture light.
     rows = np.append(0, np.unique(np.geomspace(1, len(checked), 300).round())).astype(int)
@@ -178,3 +172,18 @@ def plot_column(
     ax.set_title(short_label(column_title(column.name), 40), **_AS_TEXT)
     _legend(ax)
     return ax
+
+
+def plot_named_column(found: Findings, name: Any, ax: Axes | None = None) -> Axes:
+    """`plot_column` for a column of a diagnosis."""
+    if name not in found.tested.names or name in found.id_columns:
+        raise ValueError(f"{name!r} is not among the columns that were compared.")
+    return plot_column(
+        found.tested.column(found.tested.names.get_loc(name)), found.tested_weights, ax
+    )
+
+
+def plot_ratio(found: Findings, ax: Axes | None = None) -> Axes:
+    """`plot_overlap` for a diagnosis, whose ratio must be able to weigh new rows."""
+    target_weights = found.ratio.predict_weights(found.examined.X_target)
+    return plot_overlap(found.tested_weights, target_weights, found.uncovered_rows, ax)

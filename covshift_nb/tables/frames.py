@@ -12,6 +12,7 @@ __all__ = ['Kind', 'column_kind', 'Column', 'is_counter', 'is_identifier', 'desc
 # %% ../../nbs/tables/01_frames.ipynb #dd6c728c
 import re
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -28,13 +29,13 @@ from covshift_nb.core.inputs import (
     Matrix,
     Table,
     align_target,
+    check_positive,
     check_rows,
     check_target,
     match_columns,
     select_columns,
     unwrap_target,
 )
-from ..core.lazy import refuse_lazy
 
 # %% ../../nbs/tables/01_frames.ipynb #c2b9e41e
 Kind: TypeAlias = Literal["number", "date", "category", "id"]
@@ -236,7 +237,7 @@ def _expand(column: Column, numbers: Floats, one_hot: bool, out: Floats) -> None
 # %% ../../nbs/tables/01_frames.ipynb #f3f21722
 def as_frame(X: Table, name: str) -> pd.DataFrame:
     """Any dense table as a pandas frame whose columns keep their types."""
-    refuse_lazy(X, name)
+    X = unwrap_target(X, name=name)
     if isinstance(X, list | tuple | pd.Series) and isinstance(next(iter(X), None), str):
         raise ValueError(
             f"{name} is a list of texts, not a table. Vectorize the training and the target "
@@ -305,8 +306,7 @@ class FrameEncoder(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Table, y: Any = None, *, X_target: Table = None) -> Self:
         """Learn the columns. Give `X_target` whenever the two tables are to be compared."""
-        if not isinstance(self.max_levels, int | np.integer) or self.max_levels < 1:
-            raise ValueError(f"max_levels must be a positive integer, not {self.max_levels!r}.")
+        check_positive("max_levels", self.max_levels, Integral)
         if sparse.issparse(X):
             width = check_rows(self, X, reset=True).shape[1]
             if X_target is not None:
@@ -352,7 +352,10 @@ class FrameEncoder(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         if not self.columns_:
             return check_rows(self, X, reset=False)
-        numbers = self.read(X)
+        return self.expand(self.read(X))
+
+    def expand(self, numbers: Floats) -> Floats:
+        """The output columns for rows that have been `read`."""
         encoded = np.zeros((len(numbers), len(self.origin_)), order="F")
         edges = np.searchsorted(self.origin_, np.arange(len(self.columns_) + 1))
         for position in np.unique(self.origin_):
@@ -376,8 +379,6 @@ class FrameEncoder(TransformerMixin, BaseEstimator):
         return tags
 
 # %% ../../nbs/tables/01_frames.ipynb #d61d1d43
-def fit_encoder(owner: BaseEstimator, X: Table, X_target: Table, **options: Any) -> FrameEncoder:
-    """An encoder for an estimator's own use, which also records the columns on that estimator."""
-    encoder = FrameEncoder(**options).set_output(transform="default").fit(X, X_target=X_target)
-    match_columns(owner, X, reset=True)
-    return encoder
+def fit_encoder(X: Table, X_target: Table = None, **options: Any) -> FrameEncoder:
+    """An encoder for our own use, which returns arrays whatever scikit-learn is set to return."""
+    return FrameEncoder(**options).set_output(transform="default").fit(X, X_target=X_target)

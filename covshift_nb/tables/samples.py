@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['RUN_LENGTH', 'count_rows', 'map_table', 'draw_rows', 'renumber_counters', 'sample_table']
+__all__ = ['RUN_LENGTH', 'map_table', 'draw_from_parts', 'renumber_counters', 'sample_table', 'thin_rows']
 
 # %% ../../nbs/tables/03_samples.ipynb #f3b6988f
 from collections.abc import Callable, Sequence
@@ -16,7 +16,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..core.inputs import Floats, Seed, Table, make_generator, unwrap_target
+from covshift_nb.core.inputs import (
+    Floats,
+    Matrix,
+    Rows,
+    Seed,
+    Table,
+    count_rows,
+    make_generator,
+    take_rows,
+    unwrap_target,
+)
 from ..core.lazy import gather, is_lazy, lazy_array
 from .frames import is_counter
 
@@ -36,11 +46,6 @@ def _partitions(table: Table) -> list[tuple[Any, int]]:
     return [(part, length) for part, length in zip(parts, lengths, strict=True) if length]
 
 
-def count_rows(table: Table) -> int:
-    """The number of rows of a Dask table."""
-    return sum(length for _, length in _partitions(table))
-
-
 def map_table(function: Callable[[Table], Floats], table: Table) -> Any:
     """A Dask array of the numbers, one per row, that a function gives for each partition."""
     import dask.array as da
@@ -51,7 +56,9 @@ def map_table(function: Callable[[Table], Floats], table: Table) -> Any:
     return da.concatenate([da.from_delayed(apply(part), (n,), np.float64) for part, n in parts])
 
 # %% ../../nbs/tables/03_samples.ipynb #924e5de7
-def draw_rows(lengths: Sequence[int], limit: int, random_state: Seed) -> list[NDArray[np.intp]]:
+def draw_from_parts(
+    lengths: Sequence[int], limit: int, random_state: Seed
+) -> list[NDArray[np.intp]]:
     """For partitions of these lengths, the positions in each of at most `limit` random rows."""
     edges = np.cumsum([0, *lengths])
     size = min(limit, edges[-1])
@@ -64,7 +71,7 @@ def _take(part: Table, rows: Any) -> Table:
     return part.iloc[rows] if hasattr(part, "iloc") else part[rows]
 
 
-RUN_LENGTH = 5000
+RUN_LENGTH = 5000  # rows; `is_counter` needs a few hundred
 
 
 def renumber_counters(sample: Table, run: Table) -> Table:
@@ -75,20 +82,56 @@ def renumber_counters(sample: Table, run: Table) -> Table:
     return sample
 
 
+def _cut_to(values: Any, positions: Rows, n_rows: int) -> Any:
+    """Some entries of anything with one value per row of a Dask table, in memory."""
+    if (values := unwrap_target(values, lazy=True)) is None or (
+        not is_lazy(values) and np.ndim(values) == 0
+    ):
+        return values
+    values = lazy_array(values) if is_lazy(values) else np.asarray(values)
+    if len(values) != n_rows:
+        raise ValueError(f"Weights or groups of the wrong length: {len(values)} for {n_rows} rows.")
+    return gather(values[positions])[0]
+
+
 def sample_table(
-    table: Table, limit: int, random_state: Seed = 0
-) -> tuple[Table, NDArray[np.intp] | slice]:
-    """At most `limit` random rows of a Dask table, and their positions. Others pass unchanged."""
+    table: Table, limit: int, random_state: Seed = 0, *per_row: Any
+) -> tuple[Any, ...]:
+    """At most `limit` random rows of a Dask table, their positions and their `per_row` values.
+
+    Other tables pass unchanged.
+    """
     table = unwrap_target(table, lazy=True)
     if not is_lazy(table):
-        return table, slice(None)
+        return table, slice(None), *per_row
     from dask.delayed import delayed
 
     parts, lengths = zip(*_partitions(table), strict=True)
-    drawn, take = draw_rows(lengths, limit, random_state), delayed(_take)
+    drawn, take = draw_from_parts(lengths, limit, random_state), delayed(_take)
     run, *pieces = gather(take(parts[0], slice(RUN_LENGTH)), *map(take, parts, drawn))
     sample = (
         pd.concat(pieces, ignore_index=True) if hasattr(table, "columns") else np.vstack(pieces)
     )
     starts = np.repeat(np.cumsum([0, *lengths[:-1]]), list(map(len, drawn)))
-    return renumber_counters(sample, run), starts + np.concatenate(drawn)
+    positions = starts + np.concatenate(drawn)
+    return (
+        renumber_counters(sample, run),
+        positions,
+        *(_cut_to(v, positions, sum(lengths)) for v in per_row),
+    )
+
+# %% ../../nbs/tables/03_samples.ipynb #4402547a
+def thin_rows(rows: Matrix, limit: int, counts: Any = None, *per_row: Any) -> tuple[Any, ...]:
+    """At most `limit` random rows of positive count, in memory, with their counts and `per_row`."""
+    # Rows of weight zero are skipped by number, as a list of the others could be huge.
+    ranks: Any = None if counts is None else (counts > 0).cumsum(axis=0)
+    n_counted = count_rows(rows) if ranks is None else int(ranks[-1])
+    if count_rows(rows) == n_counted <= limit:
+        return gather(rows, counts, *per_row)
+    drawn = np.sort(make_generator(0).choice(n_counted, min(limit, n_counted), replace=False))
+    if ranks is not None:
+        (drawn,) = gather(np.flatnonzero(np.isin(ranks, drawn + 1) & (counts > 0)))
+    tables = rows, counts, *per_row
+    return gather(
+        *(table[drawn] if is_lazy(table) else take_rows(table, drawn) for table in tables)
+    )

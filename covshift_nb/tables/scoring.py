@@ -20,12 +20,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
 from sklearn.utils import indexable
-from sklearn.utils.validation import _num_samples
 
-from ..core.inputs import Floats, Table, check_sample_weight
-from ..core.lazy import refuse_lazy
+from covshift_nb.core.inputs import (
+    Floats,
+    Table,
+    check_sample_weight,
+    count_rows,
+    take_rows,
+    unwrap_target,
+)
 from .column_errors import naming_columns
-from .pipeline import take_rows
 
 # %% ../../nbs/tables/09_scoring.ipynb #fa7b058b
 Scoring: TypeAlias = str | Callable[..., float] | None
@@ -62,7 +66,7 @@ def _quick_accuracy(estimator: Any, X: Table, y: Any, weights: Any, scoring: Sco
     while isinstance(last, Pipeline):
         last = last[-1]
     by_default = scoring is None and getattr(type(last), "score", None) is ClassifierMixin.score
-    if not (by_default or scoring == "accuracy") or np.shape(y) != (_num_samples(X),):
+    if not (by_default or scoring == "accuracy") or np.shape(y) != (count_rows(X),):
         return None
     y, predicted = np.asarray(y), np.asarray(estimator.predict(X))
     if predicted.shape != y.shape or pd.isna(y).any():
@@ -91,9 +95,8 @@ def weighted_score(
     -------
     float
     """
-    refuse_lazy(X, "X")
-    refuse_lazy(y, "y")
-    weights = check_sample_weight(weights, _num_samples(X))
+    X, y = unwrap_target(X, name="X"), unwrap_target(y, name="y")
+    weights = check_sample_weight(weights, count_rows(X))
     # With routing on, a pipeline refuses weights that its last step has not requested.
     with config_context(enable_metadata_routing=False), naming_columns(X):
         if (accuracy := _quick_accuracy(estimator, X, y, weights, scoring)) is not None:

@@ -10,19 +10,20 @@ __all__ = ['MIN_ROWS', 'MIN_CLASS_ROWS', 'MAX_CLASSES', 'STEPS', 'CLASS_SCORES',
            'Predictor', 'Analysis', 'analyse']
 
 # %% ../../nbs/workflow/03_analysis.ipynb #0bea8e3b
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import column_or_1d
 
 from ..assess.conformal import ConformalRegressor
-from ..assess.diagnosis import Diagnosis, check_level, diagnose
 from ..assess.estimate import ScoreEstimate, estimate_scores
-from ..core.inputs import Table
-from ..ratios.overlap import OverlapWarning
+from ..core.inputs import Seed, Table, align_target, as_rows, check_share
+from ..core.notices import one_call
+from ..tables.coverage import TOLERATED_SHARE
+from .diagnosis import Diagnosis, diagnose
 from .models import FAMILIES, ModelChoice, choose_model
 
 # %% ../../nbs/workflow/03_analysis.ipynb #246ea4ce
@@ -95,6 +96,11 @@ class Analysis:
         how = f"{'chosen' if rivals else 'tuned'}{rivals} by {method} cross-validation"
         actions = [f"The label was predicted as {task}, with {families[0]}, {how}."]
         actions.append(self.choice.reason)
+        if (known := next(iter(self.scores.values())).known_groups) > TOLERATED_SHARE:
+            actions.append(
+                f"{known:.0%} of the target rows belong to groups that training has too. The "
+                "estimate is for new groups, and its interval allows for the known ones."
+            )
         if self.classes is None and (endless := np.isinf(self.predictions["upper"]).sum()):
             actions.append(
                 f"For {endless:,} of {len(self.predictions):,} target rows the interval is "
@@ -113,11 +119,13 @@ def analyse(
     y: Any,
     *,
     X_target: Table,
+    groups: Any = None,
+    groups_target: Any = None,
     task: str = "auto",
     model: str = "auto",
     adapt: bool = True,
     confidence: float = 0.9,
-    random_state: int = 0,
+    random_state: Seed = 0,
     begin: Callable[[str], Any] = len,
 ) -> Analysis:
     """Go from two tables to a diagnosis, predictions, and the score to expect of them.
@@ -126,46 +134,68 @@ def analyse(
     ----------
     X, y, X_target
         Training rows, their labels, and target rows. Frames may be raw.
+    groups, groups_target : array-like, optional
+        For each row, the name of the patient, customer or period that it belongs to.
     task : {"auto", "classification", "regression"}
     model : {"auto", "linear", "boosting", "integrated"}
     adapt : bool
         If false, the model is chosen and fitted without weights. It is still assessed with them.
     confidence : float
         The level of all intervals.
-    random_state : int
+    random_state : int, generator or None, default=0
     begin : callable
         Called with each of `STEPS` as it begins.
 
     Returns
     -------
     Analysis
+        With `diagnosis`, `scores`, `predictions` and `actions`; `predictor(rows)` predicts others.
+
+    Warns
+    -----
+    OverlapWarning
+        If more than a tenth of the target lies outside the training data.
     """
-    check_level("confidence", confidence)
-    classify = is_classification(pd.Series(y), task)
-    classes, y = np.unique(y, return_inverse=True) if classify else (None, np.asarray(y, float))
-    with warnings.catch_warnings(action="ignore", category=OverlapWarning):
+    check_share("confidence", confidence)
+    X, y = as_rows(X=X, y=y)
+    X_target, labels = align_target(X, X_target), pd.Series(column_or_1d(y))
+    if labels.isna().any():
+        raise ValueError(f"y is missing in {labels.isna().sum()} rows: drop those rows first.")
+    classify = is_classification(labels := labels.infer_objects(), task)
+    classes, y = (
+        np.unique(labels, return_inverse=True) if classify else (None, labels.to_numpy(float))
+    )
+    related, seed = {"groups": groups, "groups_target": groups_target}, random_state
+    with one_call():
         begin(STEPS[0])
-        found = diagnose(X, X_target=X_target, random_state=random_state)
+        found = diagnose(X, X_target=X_target, random_state=seed, **related)
         begin(STEPS[1])
-        shared: dict[str, Any] = {"X_target": X_target, "random_state": random_state}
-        weights = found.weights if adapt else None
         choice = choose_model(
             X,
             y,
-            weights=weights,
+            X_target=X_target,
+            weights=found.weights if adapt else None,
             classify=classify,
             model=model,
-            uncovered=found.uncovered,
-            **shared,
+            coverage=found.coverage,
+            random_state=seed,
+            **related,
         )
         begin(STEPS[2])
         X, target = choice.preparation.transform(X), choice.preparation.transform(X_target)
-        shared |= {"X_target": target, "confidence": confidence, "diagnosis": found}
-        scoring = CLASS_SCORES if classify else AMOUNT_SCORES
-        scores = estimate_scores(choice.recipe, X, y, scoring=scoring, **shared)
+        scores = estimate_scores(
+            choice.recipe,
+            X,
+            y,
+            X_target=target,
+            scoring=CLASS_SCORES if classify else AMOUNT_SCORES,
+            confidence=confidence,
+            diagnosis=found,
+            random_state=seed,
+        )
         begin(STEPS[3])
-        conformal = ConformalRegressor(choice.recipe, confidence, random_state=random_state)
-        fitted = None if classify else conformal.fit(X, y, X_target=target)
+        conformal = ConformalRegressor(choice.recipe, confidence, random_state=seed)
+        fitted = None if classify else conformal.fit(X, y, X_target=target, **related)
         predictor = Predictor(choice, classes, fitted)
     predictions = predictor(X_target).assign(covered=~found.uncovered_rows)
     return Analysis(found, choice, scores, predictions, classes, adapt, predictor)

@@ -6,11 +6,10 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['FAMILIES', 'MAX_JUDGED_ROWS', 'ScaleAmounts', 'fit_preparation', 'Bins', 'Candidate', 'make_candidates', 'temper',
-           'pick_winner', 'compare_candidates', 'KnownWeights', 'ModelChoice', 'choose_model']
+__all__ = ['FAMILIES', 'VALIDATION_ROWS', 'MAX_JUDGED_ROWS', 'ScaleAmounts', 'fit_preparation', 'Bins', 'Candidate',
+           'make_candidates', 'temper', 'pick_winner', 'compare_candidates', 'ModelChoice', 'choose_model']
 
 # %% ../../nbs/workflow/02_models.ipynb #60865c6a
-import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -24,15 +23,17 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import MaxAbsScaler
 
-from ..core.inputs import Floats, Matrix, Table, make_generator
-from ..core.weights import effective_sample_size
+from ..core.inputs import Floats, Matrix, Rows, Seed, Table
+from ..core.weights import are_even, effective_sample_size
 from ..learners.adapted import AdaptedClassifier, AdaptedRegressor
 from ..learners.integrated import IntegratedClassifier
-from ..learners.strength import MAX_UNCOVERED_SHARE, MIN_EFFECTIVE_ROWS, choose_strength
-from ..learners.wrapping import Task, flatten, make_folds, make_task, seeded
-from ..ratios.overlap import OverlapWarning
+from ..learners.strength import MIN_EFFECTIVE_ROWS, choose_strength, coverage_obstacle
+from ..learners.task import Task, flatten, make_task
+from ..tables.class_scores import expected_outputs
+from ..tables.coverage import Coverage
 from ..tables.frames import FrameEncoder
-from ..tables.pipeline import fit_weighted, make_pipeline
+from ..tables.pipeline import make_pipeline, seeded
+from ..tables.samples import thin_rows
 
 # %% ../../nbs/workflow/02_models.ipynb #df279e79
 class ScaleAmounts(TransformerMixin, BaseEstimator):
@@ -122,21 +123,27 @@ def _suitable_families(X: Matrix, classify: bool, shifted: bool) -> list[str]:
     return ["linear"] + ["boosting"] * dense + ["integrated"] * (classify and shifted)
 
 # %% ../../nbs/workflow/02_models.ipynb #9c23a79b
-def temper(weights: Floats, enough: float = 100) -> Floats:
-    """The weights to the largest power, up to 1, that leaves enough effective rows."""
-    weights, enough = np.maximum(weights, 1e-300), min(enough, len(weights) / 2)
-    if effective_sample_size(weights) >= enough:
-        return weights
-    return weights ** brentq(lambda power: effective_sample_size(weights**power) - enough, 0, 1)
+VALIDATION_ROWS = 100
+
+
+def temper(weights: Floats, groups: Rows | None = None) -> Floats:
+    """The weights to the largest power, up to 1, that leaves enough effective rows or groups."""
+    weights = np.maximum(weights, 1e-300)
+    enough = min(VALIDATION_ROWS, effective_sample_size(weights**0, groups) / 2)
+
+    def spare(power: float) -> float:
+        return effective_sample_size(weights**power, groups) - enough
+
+    return weights if spare(1) >= 0 else weights ** brentq(spare, 0, 1)
 
 # %% ../../nbs/workflow/02_models.ipynb #d33b89a3
-def pick_winner(errors: Floats, judges: Floats, ordinary: Any) -> int:
+def pick_winner(errors: Floats, weights: Floats, groups: Rows, ordinary: Any) -> int:
     """The winning row of `errors` (candidates by held-out rows). `ordinary` marks plain models."""
-    shares = judges / judges.sum()
+    shares = weights / weights.sum()
     holder = np.where(ordinary, errors.mean(axis=1), np.inf).argmin()
     challenger = (errors @ shares).argmin()
     gains = errors[holder] - errors[challenger]
-    standard_error = np.linalg.norm(shares * (gains - gains @ shares))
+    standard_error = np.linalg.norm(np.bincount(groups, shares * (gains - gains @ shares)))
     proven = gains @ shares > 2 * standard_error or not np.any(ordinary)
     return int(challenger if proven else holder)
 
@@ -144,57 +151,29 @@ def pick_winner(errors: Floats, judges: Floats, ordinary: Any) -> int:
 MAX_JUDGED_ROWS = 20_000
 
 
-def _squared_errors(model: Any, X: Matrix, y: Any) -> Floats:
-    if not hasattr(model, "classes_"):
-        return (model.predict(X) - y) ** 2
-    # Written out, since a fold's model may never have seen a held-out row's class.
-    chances, truth = model.predict_proba(X), y[:, None] == model.classes_
-    return np.sum(chances * (chances - 2 * truth), axis=1) + 1
-
-
 def compare_candidates(candidates: list[Candidate], task: Task, weights: Floats) -> pd.DataFrame:
     """Each candidate's `family`, `settings`, weighted `error` and `plain_error`; winner first."""
-    generator, judges = make_generator(task.seed), temper(weights)
-    folds = make_folds(task, 5, None, judges)[: 2 if len(weights) > MAX_JUDGED_ROWS / 2 else 5]
+    groups, truth = task.related.train, task.true_outputs
+    weights = temper(weights, groups)
+    folds = task.splits(5, weights)[: 2 if len(weights) > MAX_JUDGED_ROWS / 2 else 5]
     if not folds:
         raise ValueError("The training rows are too much alike to hold any of them out.")
     parts, held = [], []
     for fold in folds:
-        train, test, target = (
-            np.sort(generator.permutation(rows)[:MAX_JUDGED_ROWS])
-            for rows in (*fold, task.X_target.shape[0])
+        train, test = (thin_rows(rows, MAX_JUDGED_ROWS)[0] for rows in fold)
+        split = task.split(train, test)
+        split = split._replace(fitting=split.fitting.thinned(MAX_JUDGED_ROWS))
+        models = (
+            split.fit(seeded(candidate.estimator, task.given.seed)) for candidate in candidates
         )
-        X, y, X_target = task.X[train], task.y[train], task.X_target[target]
-        unfitted = (seeded(candidate.estimator, task.seed) for candidate in candidates)
-        models = (fit_weighted(model, X, y, None, X_target=X_target) for model in unfitted)
-        parts.append([_squared_errors(model, task.X[test], task.y[test]) for model in models])
-        held.append(judges[test])
-    errors, judges = np.hstack(parts), np.concatenate(held)
+        outputs = (expected_outputs(model, split.X_test, task.classes) for model in models)
+        parts.append([np.sum((output - truth[test]) ** 2, axis=1) for output in outputs])
+        held.append(test)
+    errors, rows = np.hstack(parts), np.concatenate(held)
     table = pd.DataFrame([c[:2] for c in candidates], columns=["family", "settings"])
-    table["error"], table["plain_error"] = errors @ judges / judges.sum(), errors.mean(axis=1)
-    winner = pick_winner(errors, judges, table["family"] != "integrated")
+    table["error"], table["plain_error"] = np.average(errors, 1, weights[rows]), errors.mean(axis=1)
+    winner = pick_winner(errors, weights[rows], groups[rows], table["family"] != "integrated")
     return pd.concat([table.loc[[winner]], table.drop(winner).sort_values("error", kind="stable")])
-
-# %% ../../nbs/workflow/02_models.ipynb #16654737
-def _positions(X: Matrix) -> Floats:
-    return X @ make_generator(0).normal(size=X.shape[1])
-
-
-class KnownWeights(BaseEstimator):
-    """A ratio for subsets of some rows whose weights are known. Make it with `of`."""
-
-    def __init__(self, positions: Floats, weights: Floats) -> None:
-        self.positions, self.weights = positions, weights
-
-    @classmethod
-    def of(cls, X: Matrix, weights: Floats) -> Self:
-        """Rows that are equal get the mean of their weights."""
-        means = pd.Series(weights).groupby(_positions(X)).mean()
-        return cls(means.index.to_numpy(), means.to_numpy())
-
-    def fit(self, X: Matrix, y: Any = None, *, X_target: Matrix = None) -> Self:
-        self.weights_ = np.interp(_positions(X), self.positions, self.weights)
-        return self
 
 # %% ../../nbs/workflow/02_models.ipynb #a6646b9c
 @dataclass(frozen=True)
@@ -217,9 +196,9 @@ class ModelChoice:
 def _fit_winner(
     winner: Candidate, task: Task, weights: Floats, obstacle: str | None
 ) -> tuple[Any, Any, float | None, str, Floats]:
-    recipe, X, y, X_target = task.estimator, task.X, task.y, task.X_target
+    recipe = task.estimator
     if winner.family == "integrated":
-        model = fit_weighted(recipe, X, y, None, X_target=X_target)
+        model = task.fit(None)
         return (
             model,
             recipe,
@@ -231,12 +210,16 @@ def _fit_winner(
     if obstacle is None:
         strength, reason, *_ = choose_strength(task, weights)
     applied = flatten(task, weights, strength)
-    model = fit_weighted(recipe, X, y, applied, task.seed)
-    if strength > 0:
+    if strength > 0:  # the weights depend on no label, so folds may as well have those that we know
         adapted = AdaptedRegressor if task.classes is None else AdaptedClassifier
-        ratio = KnownWeights.of(X, weights)
-        recipe = adapted(recipe, ratio=ratio, strength=strength, random_state=task.seed)
-    return model, recipe, strength, reason, np.ones(len(y)) if applied is None else applied
+        recipe = adapted(recipe, ratio=weights, strength=strength, random_state=task.given.seed)
+    return (
+        task.fit(applied),
+        recipe,
+        strength,
+        reason,
+        task.given.counts if applied is None else applied,
+    )
 
 # %% ../../nbs/workflow/02_models.ipynb #c02dc912
 def choose_model(
@@ -247,8 +230,10 @@ def choose_model(
     weights: Floats | None,
     classify: bool,
     model: str = "auto",
-    uncovered: float = 0.0,
-    random_state: int = 0,
+    coverage: Coverage | None = None,
+    groups: Any = None,
+    groups_target: Any = None,
+    random_state: Seed = 0,
 ) -> ModelChoice:
     """Pick a model for the target by weighted validation, and fit it.
 
@@ -262,8 +247,9 @@ def choose_model(
         Whether `y` holds classes.
     model : {"auto", "linear", "boosting", "integrated"}
         The family to choose from; "auto" is every one that suits the table.
-    uncovered : float
-        The share of the target outside the training data. Past a half, "auto" does not adapt.
+    coverage : Coverage, optional
+        If most of the target is outside the training data, "auto" does not adapt.
+    groups, groups_target : array-like, optional
     random_state : int
 
     Returns
@@ -276,19 +262,22 @@ def choose_model(
     weights = np.ones(len(y)) if weights is None else weights
     preparation = fit_preparation(X, X_target)
     X, X_target = preparation.transform(X), preparation.transform(X_target)
-    obstacle = None if adapt else "an ordinary model was asked for"
-    if adapt and uncovered > MAX_UNCOVERED_SHARE:
-        obstacle = "no weights can make up for a target that is mostly not covered"
-    shifted = not obstacle and MIN_EFFECTIVE_ROWS <= effective_sample_size(weights) < 0.95 * len(y)
+    obstacle = coverage_obstacle(coverage) if adapt else "an ordinary model was asked for"
+    shifted = (
+        not obstacle
+        and not are_even(weights)
+        and effective_sample_size(weights, groups) >= MIN_EFFECTIVE_ROWS
+    )
     families = _suitable_families(X, classify, shifted) if model == "auto" else [model]
     candidates = [c for f in families for c in make_candidates(f, classify, sparse.issparse(X))]
 
     def task_of(candidate: Candidate) -> Task:
-        return make_task(candidate.estimator, X, y, X_target, random_state=random_state)
+        return make_task(
+            candidate.estimator, X, y, X_target, None, groups, groups_target, random_state
+        )
 
-    # Whoever found the weights has spoken about overlap; thirty fits need not repeat it.
-    with warnings.catch_warnings(action="ignore", category=OverlapWarning):
-        comparison = compare_candidates(candidates, task_of(candidates[0]), weights)
-        winner = candidates[comparison.index[0]]
-        fitted = _fit_winner(winner, task_of(winner), weights, obstacle)
-    return ModelChoice(preparation, comparison, *fitted)
+    comparison = compare_candidates(candidates, task_of(candidates[0]), weights)
+    winner = candidates[comparison.index[0]]
+    return ModelChoice(
+        preparation, comparison, *_fit_winner(winner, task_of(winner), weights, obstacle)
+    )
