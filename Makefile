@@ -2,9 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 OLDEST ?= .venv-oldest
+NEWEST ?= .venv-newest
 UV_OLDEST := VIRTUAL_ENV=$(OLDEST) $(OLDEST)/bin/uv pip
 
-.PHONY: demo test lint exported notebooks pytest export test-oldest docs readme lab quarto
+.PHONY: demo test lint exported notebooks pytest export test-oldest test-newest docs readme lab quarto
 
 demo: $(VENV)/.installed
 	$(BIN)/covshift demo
@@ -36,6 +37,12 @@ test-oldest:
 	$(UV_OLDEST) freeze --quiet --exclude-editable > $(OLDEST)/versions.txt
 	$(UV_OLDEST) install --quiet --constraints $(OLDEST)/versions.txt --editable '.[dev]'
 	OMP_NUM_THREADS=1 $(OLDEST)/bin/pytest -q -n auto
+
+# pytest on the latest releases that $(PYTHON) can install, where nothing may be deprecated.
+test-newest:
+	$(PYTHON) -m venv --clear $(NEWEST)
+	$(NEWEST)/bin/pip install --quiet --editable '.[dev]'
+	OMP_NUM_THREADS=1 $(NEWEST)/bin/pytest -q -n auto -W error::FutureWarning -W error::DeprecationWarning
 
 export: $(VENV)/.installed-dev
 	$(BIN)/ruff format nbs

@@ -2267,6 +2267,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                         'covshift_nb/tables/pipeline.py'),
                                              'covshift_nb.tables.pipeline.fit_weighted': ( 'tables/pipeline.html#fit_weighted',
                                                                                            'covshift_nb/tables/pipeline.py'),
+                                             'covshift_nb.tables.pipeline.logistic_regression': ( 'tables/pipeline.html#logistic_regression',
+                                                                                                  'covshift_nb/tables/pipeline.py'),
                                              'covshift_nb.tables.pipeline.make_pipeline': ( 'tables/pipeline.html#make_pipeline',
                                                                                             'covshift_nb/tables/pipeline.py'),
                                              'covshift_nb.tables.pipeline.predict_weights': ( 'tables/pipeline.html#predict_weights',

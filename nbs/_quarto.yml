@@ -40,14 +40,22 @@ website:
         contents: learners/*.ipynb
       - section: Assessment
         contents: assess/*.ipynb
+      - section: The whole job
+        contents: workflow/*.ipynb
+      - section: The report
+        contents: report/*.ipynb
       - section: Feature selection
         contents: filters/*.ipynb
       - section: Experiments
         contents: experiments/*.ipynb
       - section: Data
         contents: datasets/*.ipynb
+      - section: Tables
+        contents: tables/*.ipynb
       - section: The core
         contents: core/*.ipynb
+      - section: Files
+        contents: io/*.ipynb
       - section: The command line
         contents: cli/*.ipynb
       - section: Benchmarks

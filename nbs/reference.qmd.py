@@ -8,11 +8,13 @@ from tools.book import index_of_names
 print(
     index_of_names(
         {
+            "workflow": "The whole job",
             "assess": "Assessment",
             "ratios": "Weights",
             "learners": "Learners",
             "filters": "Feature selection",
-            "core": "Pipelines, checks and warnings",
+            "tables": "Frames and pipelines",
+            "core": "Checks and warnings",
             "datasets": "Data",
             "experiments": "Experiments",
         }

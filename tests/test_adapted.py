@@ -79,7 +79,9 @@ class SearchWithTarget(SuppliesShiftedTarget, cs.ShiftSearchCV):
         cs.ShiftSearchCV(Ridge(), {"alpha": [1.0]}, cv=2),
         ClassifierWithTarget(LogisticRegression(), ratio=cs.LogisticRatio(C=1.0)),
         RegressorWithTarget(Ridge(), ratio=cs.LogisticRatio(C=1.0), strength=1.0),
-        SearchWithTarget(LogisticRegression(), {"C": [1.0]}, ratio=cs.LogisticRatio(C=1.0), cv=2),
+        SearchWithTarget(
+            LogisticRegression(), {"tol": [1e-4]}, ratio=cs.LogisticRatio(C=1.0), cv=2
+        ),
     ],
 )
 def test_estimator_checks(estimator, check):

@@ -23,8 +23,9 @@ from targets import SuppliesTarget
 
 import covshift_nb as cs
 from covshift_nb.learners import transductive
+from covshift_nb.tables.pipeline import logistic_regression
 
-LEARNER = LogisticRegression(C=30, solver="newton-cg")
+LEARNER = logistic_regression(30, solver="newton-cg")
 
 
 def corpus(n_rows, shares, domain):

@@ -15,12 +15,17 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [test, test-oldest]
+        include:
+          - {target: test, python: "3.11"}
+          - {target: test-oldest, python: "3.11"}
+          - {target: test-newest, python: "3.x"}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
         with:
-          python-version: "3.11"
+          fetch-depth: 0  # the tests run the guides and models of the last release
+      - uses: actions/setup-python@v7
+        with:
+          python-version: ${{ matrix.python }}
           cache: pip
           cache-dependency-path: settings.ini
       - run: make ${{ matrix.target }}

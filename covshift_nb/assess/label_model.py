@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import nnls
-from sklearn.linear_model import LogisticRegression
 
 from .metrics import Cases
 from ..core.inputs import Floats
 from ..learners.gain import cross_fit_forest, forest_features
+from ..tables.pipeline import logistic_regression
 
 # %% ../../nbs/assess/06_label_model.ipynb #36456618
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ def guess_classes(rows: PooledRows, y: Any, predicted: Any, scores: Floats) -> C
         if np.ptp(y[fit]) == 0:  # the other folds know one class only
             chances[held, y[fit][0]] = 1
             continue
-        blend = LogisticRegression(C=0.3, max_iter=1000, tol=1e-3)
+        blend = logistic_regression(C=0.3, max_iter=1000, tol=1e-3)
         blend.fit(opinions[:m][fit], y[fit], sample_weight=weights[fit])
         chances[np.ix_(held, blend.classes_)] = blend.predict_proba(opinions[held])
     return Cases(np.broadcast_to(classes, scores.shape), chances, y, predicted, scores)

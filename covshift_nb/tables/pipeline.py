@@ -7,7 +7,7 @@ from __future__ import annotations
 
 # %% auto #0
 __all__ = ['GROUPS', 'can_walk', 'takes', 'takes_target', 'predict_weights', 'transform_rows', 'Pipeline', 'make_pipeline',
-           'resample_rows', 'fit_weighted', 'seeded', 'fit_inner', 'fit_head', 'tail_of']
+           'resample_rows', 'fit_weighted', 'seeded', 'logistic_regression', 'fit_inner', 'fit_head', 'tail_of']
 
 # %% ../../nbs/tables/08_pipeline.ipynb #55cae10c
 import re
@@ -22,6 +22,7 @@ from sklearn import config_context, get_config
 from sklearn import pipeline as stock
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.linear_model import LogisticRegression
 from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.metaestimators import available_if
@@ -366,6 +367,12 @@ def seeded(estimator: BaseEstimator, seed: int) -> BaseEstimator:
     unset = [key for key in params if key.endswith("random_state") and params[key] is None]
     in_place = [key for key in params if params[key] is False and re.search(_COPY, key)]
     return clone(estimator).set_params(**dict.fromkeys(unset, seed) | dict.fromkeys(in_place, True))
+
+
+def logistic_regression(C: float, **options: Any) -> LogisticRegression:
+    """scikit-learn's model with this prior variance, which from 1.10 it takes as `alpha=1/C`."""
+    model = LogisticRegression(**options)
+    return model.set_params(**{"alpha": 1 / C} if "alpha" in model.get_params() else {"C": C})
 
 
 def fit_inner(*arguments: Any, **keywords: Any) -> Any:

@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['FAMILIES', 'VALIDATION_ROWS', 'MAX_JUDGED_ROWS', 'ScaleAmounts', 'fit_preparation', 'Bins', 'Candidate',
-           'make_candidates', 'temper', 'pick_winner', 'compare_candidates', 'ModelChoice', 'choose_model']
+__all__ = ['FAMILIES', 'WIDEST_FOR_BOOSTING', 'VALIDATION_ROWS', 'MAX_JUDGED_ROWS', 'ScaleAmounts', 'fit_preparation', 'Bins',
+           'Candidate', 'make_candidates', 'temper', 'pick_winner', 'compare_candidates', 'ModelChoice', 'choose_model']
 
 # %% ../../nbs/workflow/02_models.ipynb #60865c6a
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from scipy.optimize import brentq
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import Ridge
 from sklearn.preprocessing import MaxAbsScaler
 
 from ..core.inputs import Floats, Matrix, Rows, Seed, Table
@@ -32,7 +32,7 @@ from ..learners.task import Task, flatten, make_task
 from ..tables.class_scores import expected_outputs
 from ..tables.coverage import Coverage
 from ..tables.frames import FrameEncoder
-from ..tables.pipeline import make_pipeline, seeded
+from ..tables.pipeline import logistic_regression, make_pipeline, seeded
 from ..tables.samples import thin_rows
 
 # %% ../../nbs/workflow/02_models.ipynb #df279e79
@@ -95,8 +95,9 @@ def make_candidates(family: str, classify: bool, is_sparse: bool) -> list[Candid
     variances = [1.0, 10.0, 100.0, 1000.0] if is_sparse else [0.01, 0.1, 1.0, 10.0]
     grid: list[dict[str, Any]]
     if family == "linear" and classify:
-        base, grid = LogisticRegression(max_iter=2000), [{"C": C} for C in variances]
-    elif family == "linear":
+        models = {C: logistic_regression(C, max_iter=2000) for C in variances}
+        return [Candidate(family, {"C": C}, model) for C, model in models.items()]
+    if family == "linear":
         base, grid = Ridge(), [{"alpha": 1 / C} for C in variances]
     elif family == "boosting":
         if is_sparse:
@@ -112,14 +113,17 @@ def make_candidates(family: str, classify: bool, is_sparse: bool) -> list[Candid
         grid = [{"C": C} for C in variances[:3]]
     else:
         raise ValueError(f"model must be 'auto' or one of {list(FAMILIES)}, not {family!r}.")
-    models = [clone(base).set_params(**settings) for settings in grid]
+    tuned = [clone(base).set_params(**settings) for settings in grid]
     if family == "boosting":
-        models = [make_pipeline(Bins(), model) for model in models]
-    return [Candidate(family, *each) for each in zip(grid, models, strict=True)]
+        tuned = [make_pipeline(Bins(), model) for model in tuned]
+    return [Candidate(family, *each) for each in zip(grid, tuned, strict=True)]
+
+
+WIDEST_FOR_BOOSTING = 1000  # columns; its time grows with them, and a line's hardly does
 
 
 def _suitable_families(X: Matrix, classify: bool, shifted: bool) -> list[str]:
-    dense = not sparse.issparse(X) and X.shape[1] <= 1000
+    dense = not sparse.issparse(X) and X.shape[1] <= WIDEST_FOR_BOOSTING
     return ["linear"] + ["boosting"] * dense + ["integrated"] * (classify and shifted)
 
 # %% ../../nbs/workflow/02_models.ipynb #9c23a79b
