@@ -57,7 +57,9 @@ def test_new_categories_and_gaps_are_pointed_out():
         found = cs.diagnose(customers(0), X_target=target)
     assert len(caught) == 1
     assert found.new_categories["city"] == ["Kobe"]
-    assert found.uncovered_rows[:80].all() and found.uncovered < 0.25
+    assert [(fault.column, fault.kind) for fault in found.data_faults] == [("score", "missing")]
+    assert found.uncovered_rows[:80].all() and found.uncovered_rows[200:].all()
+    assert found.uncovered_rows[80:200].mean() < 0.25
     assert found.regions["region"][0] == "city is Kobe"
     assert list(found.columns.index[found.columns["missing_changed"]]) == ["score"]
     assert repr(pickle.loads(pickle.dumps(found))) == repr(found)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 # %% auto #0
 __all__ = ['SINGLED_LEVELS', 'ColumnCounts', 'count_column', 'column_tests', 'column_distance', 'mean_difference', 'CountedPair',
-           'q_values', 'compare_columns']
+           'describe_sparse', 'q_values', 'compare_columns']
 
 # %% ../../nbs/assess/01_columns.ipynb #bfbdb879
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse, special, stats
 
-from ..core.inputs import Floats, Rows, count_rows
+from ..core.inputs import Floats, Matrix, Rows, count_rows
 from ..core.kernels import stack_rows
 from ..core.two_sample import combine_tests, table_test, two_sided_sum_test
 from ..tables.groups import Groups
@@ -31,7 +31,7 @@ class ColumnCounts:
     """One column of both tables. Counts have one cell per value, and a last one for gaps."""
 
     name: Any
-    kind: str  # "number", "date", "category" or "id"
+    kind: str  # "number", "date", "category", or "text" for a text's length
     values: NDArray[Any]  # numbers and days in order, or categories, the commonest first
     cells: NDArray[np.int32]  # the cell of each row, training rows first
     n_train: int
@@ -180,6 +180,7 @@ class CountedPair:
             [dense_part(v, np.array([position]))[:, 0] for v in self.pair.values]
         )
         kind = str(self.pair.kinds[position])
+        pooled = np.floor(pooled) if kind == "text" else pooled
         levels = (
             self.pair.encoder.columns_[position].levels
             if self.pair.encoder and kind == "category"
@@ -228,16 +229,16 @@ def _describe(column: ColumnCounts, weights: Floats, groups: Groups) -> dict[str
     }
 
 
-def _describe_sparse(tables: CountedPair, weights: Floats) -> pd.DataFrame:
-    """Every column of a sparse pair, judged by whether it is zero."""
-    m, n, present = tables.m, tables.n, (stack_rows(tables.pair.values) != 0).astype(np.float64)
+def describe_sparse(pooled: Matrix, groups: Groups, weights: Floats) -> pd.DataFrame:
+    """Every column of sparse pooled rows, judged by whether it is zero."""
+    m, n, present = groups.n_train, len(groups.target), (pooled != 0).astype(np.float64)
     train, target = present[:m].sum(axis=0), present[m:].sum(axis=0)
     before, after = train / m, target / n
     weighted = weights @ present[:m] / weights.sum()
     deviation = np.sqrt((before * (1 - before) + after * (1 - after)) / 2)
     deviation[deviation == 0] = np.nan
     # The most extreme division puts every occurrence into the smaller table.
-    effects = tables.pair.related.design_effect(present)
+    effects = groups.design_effect(present)
     testable = 2 * (min(m, n) / (m + n)) ** ((train + target) / effects) < 1e-3
     return pd.DataFrame(
         {
@@ -246,7 +247,7 @@ def _describe_sparse(tables: CountedPair, weights: Floats) -> pd.DataFrame:
             "distance_weighted": np.abs(after - weighted),
             "smd": (after - before) / deviation,
             "smd_weighted": (after - weighted) / deviation,
-            "p_value": np.where(testable, tables.pair.related.share_test(present, m, n), np.nan),
+            "p_value": np.where(testable, groups.share_test(present, m, n), np.nan),
             "typical_train": before,
             "typical_target": after,
             "missing_train": 0.0,
@@ -265,6 +266,22 @@ def q_values(p_values: Any) -> Floats:
     return adjusted
 
 
+def _add_words(table: pd.DataFrame, position: int, words: pd.DataFrame) -> None:
+    """Make a text's line, so far about its length and gaps, speak for its words too."""
+    line, change = table.loc[position], table["change"][position]
+    own = (
+        change
+        if "missing" in change
+        else {"higher": "longer", "lower": "shorter"}.get(change, "length")
+    )
+    tests = {own: line["p_value"], "words": pd.Series(q_values(words["p_value"])).min()}
+    tests = {name: p_value for name, p_value in tests.items() if not np.isnan(p_value)}
+    if tests:
+        table.loc[position, ["change", "p_value"]] = combine_tests(tests, dict.fromkeys(tests, 1))
+    for name in ("distance", "distance_weighted"):
+        table.loc[position, name] = max(line[name], words[name].max())
+
+
 def compare_columns(
     tables: CountedPair, weights: Floats | None = None, fdr: float = 0.05
 ) -> pd.DataFrame:
@@ -272,8 +289,11 @@ def compare_columns(
     weights = np.ones(tables.m) if weights is None else weights
     lines = [_describe(column, weights, tables.pair.related) for column in tables.counted.values()]
     table = pd.DataFrame(lines, index=list(tables.counted))
+    for position, words in tables.pair.words.items():
+        _add_words(table, position, describe_sparse(words, tables.pair.related, weights))
     if sparse.issparse(tables.pair.values[0]):
-        mostly_zero = _describe_sparse(tables, weights).drop(index=table.index)
+        mostly_zero = describe_sparse(stack_rows(tables.pair.values), tables.pair.related, weights)
+        mostly_zero = mostly_zero.drop(index=table.index)
         table = pd.concat([table, mostly_zero]) if lines else mostly_zero
     table = table.reindex(range(len(tables.names)))  # identifiers get an empty line
     table.index = tables.names.rename("column") if tables.names.nlevels == 1 else tables.names

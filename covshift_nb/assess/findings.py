@@ -18,6 +18,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .columns import CountedPair, compare_columns
+from .context import compare_words
 from .regions import describe_uncovered
 from .shift_test import shift_test
 from ..core.inputs import Floats, Rows, make_generator
@@ -25,6 +26,7 @@ from ..core.notices import one_call
 from ..core.weights import are_even, effective_sample_size, tail_index, tail_limit
 from ..ratios.weighing import fit_ratio
 from ..tables.coverage import TOLERATED_SHARE, Coverage
+from ..tables.faults import DataFault
 from ..tables.pair import Pair
 
 # %% ../../nbs/assess/04_findings.ipynb #e940306a
@@ -49,6 +51,9 @@ class Findings:
     coverage: Coverage
     regions: pd.DataFrame
     new_categories: dict[Any, list[str]]
+    words: pd.DataFrame
+    examples: pd.DataFrame
+    data_faults: list[DataFault]
     examined: Pair
     row_weights: Floats  # of the examined training rows: the ratio times sample_weight
     tested: CountedPair
@@ -147,6 +152,7 @@ def examine(pair: Pair, ratio: Any = None, alpha: float = 0.05) -> Findings:
     with one_call(judged=True):
         ratio = fit_ratio(pair, ratio, capped=False)
     columns, coverage = compare_columns(tested, ratio.weights_[rows], alpha), Coverage(pair)
+    words, examples = compare_words(tested.pair, alpha)
     return Findings(
         **vars(shift_test(tested, columns, alpha)),
         alpha=alpha,
@@ -154,8 +160,13 @@ def examine(pair: Pair, ratio: Any = None, alpha: float = 0.05) -> Findings:
         weights=ratio.weights_,
         ratio=ratio,
         coverage=coverage,
-        regions=describe_uncovered(counted, coverage.uncovered_rows),
+        regions=describe_uncovered(
+            counted, coverage.uncovered_rows & ~coverage.faulty(pair.values[1])
+        ),
         new_categories=_new_categories(counted),
+        words=words,
+        examples=examples,
+        data_faults=coverage.faults,
         examined=pair,
         row_weights=pair.counts * ratio.weights_,
         tested=tested,

@@ -86,7 +86,7 @@ def discriminator_tests(
     return {name: rank_test(score, groups.subset(holding)) for name, score in scores.items()}
 
 # %% ../../nbs/assess/02_shift_test.ipynb #b799129c
-_SHARES = {"columns": 0.7, "pairs": 0.15, "linear": 0.075, "trees": 0.075}
+_SHARES = {"columns": 0.7, "pairs": 0.15, "linear": 0.075, "trees": 0.075, "words": 0.3}
 _MAX_ROWS = 20_000
 
 
@@ -119,6 +119,10 @@ def shift_test(tables: CountedPair, columns: pd.DataFrame, fdr: float = 0.05) ->
     if sparse.issparse(pooled):
         features = SparseFeatures(pooled)(pooled)
     discriminators = discriminator_tests(features, groups, pair.seed)
+    if pair.words:
+        words = sparse.hstack(list(pair.words.values()), format="csr")[np.append(train, m + target)]
+        if by_words := discriminator_tests(words, groups, pair.seed):
+            discriminators["words"] = by_words["linear"]
     tests = {"columns": columns["q_value"].min(), "pairs": pairs["q_value"].min()}
     tests |= {name: p_value for name, (_, p_value) in discriminators.items()}
     tests = {name: float(p_value) for name, p_value in tests.items() if not np.isnan(p_value)}

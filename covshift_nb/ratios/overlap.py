@@ -25,6 +25,7 @@ from ..core.lazy import gather
 from ..core.notices import OverlapWarning, announce, list_columns
 from ..core.weights import are_even, effective_share
 from ..tables.coverage import ROUNDING, STRAY_ROWS, TOLERATED_SHARE, Coverage, cuts_beyond
+from ..tables.faults import PILE_EXCESS
 from ..tables.pair import Pair
 
 # %% ../../nbs/ratios/17_overlap.ipynb #223a2835
@@ -52,6 +53,10 @@ def _dense_shares(rows: Floats, m: int) -> Iterator[float]:
     yield _share_beyond(distances[:m], distances[m:])
 
 
+def _tie_shares(rows: Floats) -> Floats:
+    return np.mean(rows[1:] == rows[:-1], axis=0)
+
+
 def suspect_gap(train: Matrix, target: Matrix) -> bool:
     """Whether a few rows of each table hint at a lack of coverage."""
     m, n = train.shape[0], target.shape[0]
@@ -61,6 +66,8 @@ def suspect_gap(train: Matrix, target: Matrix) -> bool:
         rows = normalize(stack_rows([train, target]))
     else:
         rows = np.concatenate([train, target], dtype=np.float64)
+        if (_tie_shares(rows[m:]) - _tie_shares(rows[:m])).max() > PILE_EXCESS:
+            return True
         rows -= rows[:m].mean(axis=0)
         # A column that is constant but for rounding must not be blown up.
         spread = np.abs(rows).mean(axis=0) + 100 * ROUNDING * np.abs(train[0]) + 1e-300
@@ -103,9 +110,10 @@ def overlap_warning(coverage: Coverage | None, consequence: str = NO_REMEDY) -> 
     if coverage is None or coverage.share <= TOLERATED_SHARE:
         return None
     where = f", most of them in {list_columns(coverage.separating)}" * bool(coverage.separating)
+    faults = "".join(f"Likely fault in the data: {f.sentence} " for f in coverage.faults[:3])
     return OverlapWarning(
-        f"About {coverage.share:.0%} of the target rows lie outside the training data{where}. "
-        f"{consequence}"
+        f"{faults}About {coverage.share:.0%} of the target rows lie outside the training data"
+        f"{' or cannot be trusted' if faults else where}. {consequence}"
     )
 
 

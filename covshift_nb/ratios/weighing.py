@@ -18,7 +18,7 @@ from sklearn.utils import get_tags
 
 from ..core.inputs import Floats, Rows, Table, check_sample_weight, count_rows
 from .auto import AutoRatio
-from ..tables.frames import FrameEncoder
+from ..tables.frames import own_encoder
 from ..tables.pair import Pair
 from ..tables.pipeline import Pipeline, fit_weighted, make_pipeline, takes, takes_target
 
@@ -53,14 +53,10 @@ class GivenRatio:
 
 # %% ../../nbs/ratios/18_weighing.ipynb #304f606a
 def _needs_encoder(pair: Pair, ratio: Any) -> bool:
-    if (
-        pair.encoder is None
-        or isinstance(ratio, stock.Pipeline)
-        or get_tags(ratio).input_tags.allow_nan
-    ):
+    reads_frames = isinstance(ratio, stock.Pipeline) or get_tags(ratio).input_tags.allow_nan
+    if pair.encoder is None or reads_frames:
         return False
-    columns = pair.encoder.columns_
-    return any(c.kind != "number" or c.has_gaps or c.gap_words or c.single for c in columns)
+    return not all(column.is_plain for column in pair.encoder.columns_)
 
 
 def fit_ratio(pair: Pair, ratio: Any, *, capped: bool = True) -> Any:
@@ -77,7 +73,9 @@ def fit_ratio(pair: Pair, ratio: Any, *, capped: bool = True) -> Any:
         caps = [name for name in ratio.get_params() if name.endswith("max_weight")]
         ratio = clone(ratio).set_params(**dict.fromkeys(caps))
     if _needs_encoder(pair, ratio):
-        ratio = make_pipeline(FrameEncoder(), ratio)
+        ratio = make_pipeline(
+            own_encoder(sparse_output="auto" if get_tags(ratio).input_tags.sparse else False), ratio
+        )
     elif type(ratio) is stock.Pipeline:  # ours has the last step's `weights_` and `predict_weights`
         ratio = Pipeline(ratio.steps)
     if isinstance(ratio, Pipeline):

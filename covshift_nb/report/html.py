@@ -40,6 +40,10 @@ VERDICTS = {
         "A shift that is hard to correct",
         "Treat weighted results with caution, and label some target rows if you can.",
     ),
+    "faulty": (
+        "The target's data look faulty",
+        "Check how those columns were produced before relying on any prediction.",
+    ),
     "not covered": (
         "The training data does not cover the target",
         "Predictions there are extrapolation. Label some of those rows before relying on them.",
@@ -88,6 +92,18 @@ def _column_table(found: Findings, most: int) -> pd.DataFrame:
             "After weighting": columns["distance_weighted"].round(3).map(figure_text),
             "Typical in training": columns["typical_train"].map(figure_text),
             "Typical in target": columns["typical_target"].map(figure_text),
+        }
+    )
+
+
+def _word_table(words: pd.DataFrame) -> pd.DataFrame:
+    words = words.groupby("column", sort=False).head(15)
+    return pd.DataFrame(
+        {
+            "Column": words["column"].map(short_label),
+            "Word": words["word"].map(short_label),
+            "Training rows": words["train"].map("{:.1%}".format),
+            "Target rows": words["target"].map("{:.1%}".format),
         }
     )
 
@@ -175,7 +191,8 @@ def _render(found: Findings, **values: Any) -> str:
         undefined=StrictUndefined,
         trim_blocks=True,
     )
-    headline, advice = VERDICTS["slight" if found.slight else found.verdict]
+    faulty = found.verdict == "not covered" and found.coverage.faults
+    headline, advice = VERDICTS["faulty" if faulty else "slight" if found.slight else found.verdict]
     values |= {"headline": headline, "advice": advice, "key_figures": _key_figures(found)}
     values |= {"summary": summarize(found), "findings": list_notes(found)}
     return environment.get_template("report.html").render(found=found, **values).lstrip()
@@ -227,6 +244,11 @@ def render_report(
         candidates=None if candidates is None else _candidate_table(candidates),
         notes=notes,
         columns=_column_table(diagnosis, 30),
+        words=_word_table(diagnosis.words),
+        examples=[
+            f"From the {table} rows: {short_label(text, 240)}"
+            for _, table, text in diagnosis.examples.itertuples(index=False)
+        ],
         column_pictures=_column_pictures(diagnosis),
         weight_pictures=_weight_pictures(diagnosis),
     )

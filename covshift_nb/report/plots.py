@@ -169,7 +169,8 @@ def plot_column(
     few = column.kind == "category" or len(column.values) <= 10
     ax = _axes(ax)
     (_draw_bars if few else _draw_histogram)(column, series, ax)
-    ax.set_title(short_label(column_title(column.name), 40), **_AS_TEXT)
+    title = short_label(column_title(column.name), 40) + ", in words" * (column.kind == "text")
+    ax.set_title(title, **_AS_TEXT)
     _legend(ax)
     return ax
 

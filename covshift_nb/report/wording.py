@@ -12,6 +12,7 @@ __all__ = ['describe_faults', 'percent', 'summarize', 'list_notes', 'overview']
 import numpy as np
 import pandas as pd
 
+from ..assess.context import block_length
 from ..assess.findings import Findings
 from ..core.notices import list_columns, short_label
 from ..tables.coverage import TOLERATED_SHARE
@@ -37,6 +38,11 @@ def summarize(found: Findings) -> str:
     p_value = "p < 0.001" if found.p_value < 0.001 else f"p = {found.p_value:.2g}"
     if found.verdict == "no shift":
         return f"No shift was found between the training rows and the target ({p_value})."
+    if found.verdict == "not covered" and (faults := found.coverage.faults):
+        return (
+            f"The target's data look faulty in {list_columns([f.column for f in faults])}, and "
+            f"{found.uncovered:.0%} of its rows cannot be trusted or lie outside the training data."
+        )
     if found.verdict == "not covered":
         return (
             f"{found.uncovered:.0%} of the target lies outside the training data. No weighting "
@@ -53,6 +59,31 @@ def summarize(found: Findings) -> str:
     )
 
 
+def _fault_notes(found: Findings) -> list[str]:
+    faults = found.data_faults
+    notes = [f"Likely fault in the data: {fault.sentence}" for fault in faults[:5]]
+    if faults[5:]:
+        notes.append(f"Likely faults also in {list_columns([f.column for f in faults[5:]])}.")
+    if any(fault.kind == "constant" for fault in faults):
+        notes.append(
+            "If the target was chosen to have that value, keep only the training rows that have "
+            "it too, and ask again."
+        )
+    return notes
+
+
+def _word_notes(found: Findings) -> list[str]:
+    notes, words = [], found.words
+    for (name, rises), some in words.groupby(
+        ["column", words["target"] > words["train"]], sort=False
+    ):
+        notes.append(
+            f"{'More' if rises else 'Less'} common in the target's {list_columns([name])}: "
+            f"{list_columns(some['word'], 8)}."
+        )
+    return notes
+
+
 def _shift_notes(found: Findings) -> list[str]:
     columns, notes = found.columns, []
     if len(shifted := columns.index[columns["shifted"]]):
@@ -66,22 +97,24 @@ def _shift_notes(found: Findings) -> list[str]:
             f"{list_columns([first])} and {list_columns([second])} "
             f"go together differently{sizes * ordered}."
         )
+    notes += _word_notes(found)
     if found.shifted and not notes:
         notes.append("No single column or pair stands out: the shift is spread over several.")
     return notes
 
 
 def _coverage_notes(found: Findings) -> list[str]:
-    notes = []
+    notes, faulty = [], [fault.column for fault in found.coverage.faults]
     coverage = "Not covered" if found.verdict == "not covered" else "Covered only in part"
     for region, target, train in found.regions.itertuples(index=False):
         notes.append(
             f"{coverage}: {short_label(region, 200)} "
             f"({percent(target)} of the target, {percent(train)} of the training rows)."
         )
-    if found.uncovered > TOLERATED_SHARE / 10 and found.regions.empty:
+    if found.uncovered > TOLERATED_SHARE / 10 and found.regions.empty and not faulty:
         notes.append(f"The uncovered rows ({found.uncovered:.0%}) follow no simple rule.")
-    if found.verdict == "not covered" and (names := found.coverage.separating):
+    names = [name for name in found.coverage.separating if name not in faulty]
+    if found.verdict == "not covered" and names:
         notes.append(
             f"The tables hardly meet in {list_columns(names)}. If that only marks time or "
             "batch, and has no bearing on the label, drop it and ask again."
@@ -91,7 +124,9 @@ def _coverage_notes(found: Findings) -> list[str]:
 
 def _cell_notes(found: Findings) -> list[str]:
     columns, notes = found.columns, []
-    unseen = columns["unseen"][list(found.new_categories)].sort_values(ascending=False)
+    faulty = [fault.column for fault in found.data_faults]
+    unseen = columns["unseen"][[name for name in found.new_categories if name not in faulty]]
+    unseen = unseen.sort_values(ascending=False)
     for name, share in unseen[unseen >= 0.01].head(5).items():
         levels = list_columns(found.new_categories[name])
         notes.append(
@@ -99,7 +134,7 @@ def _cell_notes(found: Findings) -> list[str]:
         )
     if len(others := unseen.index[len(notes) :]):
         notes.append(f"New categories {'also ' * bool(notes)}occur in {list_columns(others)}.")
-    changed = columns[columns["missing_changed"]]
+    changed = columns[columns["missing_changed"] & ~columns.index.isin(faulty)]
     for name, line in changed.head(5).iterrows():
         notes.append(
             f"{list_columns([name])} is missing in {percent(line['missing_train'])} of the "
@@ -107,6 +142,20 @@ def _cell_notes(found: Findings) -> list[str]:
         )
     if len(changed) > 5:
         notes.append(f"Missingness also changed in {list_columns(changed.index[5:])}.")
+    return notes
+
+
+def _schema_notes(found: Findings) -> list[str]:
+    notes, encoder = [], found.examined.encoder
+    columns = encoder.columns_ if encoder else []
+    for side, table in enumerate(["the training rows", "the target"]):
+        if names := [column.name for column in columns if column.precision.coarser == side]:
+            notes.append(
+                f"More coarsely rounded in {table}, and compared at that precision: "
+                f"{list_columns(names)}."
+            )
+    if texts := [column.name for column in columns if column.kind == "text"]:
+        notes.append(f"Read as free text, by their words: {list_columns(texts)}.")
     if found.id_columns:
         notes.append(f"Left out as identifiers: {list_columns(found.id_columns)}.")
     return notes
@@ -123,12 +172,18 @@ def _group_notes(found: Findings) -> list[str]:
         )
     if found.shifted and pair.groups is not None and pair.groups_target is None:
         notes.append("The target has no groups, so its rows were taken to be independent.")
+    if found.shifted and (length := block_length(pair)):
+        notes.append(
+            "Neighbouring rows are alike. If they are a series in time, the p-values are too "
+            f"small: pass blocks of time, of {length:,} rows or more, as the groups of both tables."
+        )
     return notes
 
 
 def list_notes(found: Findings) -> list[str]:
     """The findings, a sentence each."""
-    notes = _shift_notes(found) + _coverage_notes(found) + _cell_notes(found) + _group_notes(found)
+    kinds = _fault_notes, _shift_notes, _coverage_notes, _cell_notes, _schema_notes, _group_notes
+    notes = [note for kind in kinds for note in kind(found)]
     if found.tested.m < found.n_train:
         notes.append(
             f"The tests and the columns' figures rest on {found.tested.m:,} training rows, "

@@ -25,6 +25,7 @@ from ..core.design import Scorer
 from ..core.inputs import Floats, Matrix, Rows, Table
 from ..core.kernels import stack_rows
 from ..core.two_sample import share_test
+from .faults import find_faults
 from .groups import Groups
 from covshift_nb.tables.pair import (
     Pair,
@@ -220,36 +221,60 @@ def _joint_cuts(features: Matrix, groups: Groups) -> Iterator[tuple[Novelty, flo
 TOLERATED_SHARE = 0.1
 
 
+def _finite_cuts(features: Matrix, groups: Groups) -> list[tuple[Novelty, float]]:
+    return [(novelty, cut) for novelty, cut in _joint_cuts(features, groups) if cut < np.inf]
+
+
+def _unseen_share(unseen: NDArray[np.bool_], vectors: Matrix) -> Floats:
+    return vectors**2 @ unseen
+
+
+def _word_cuts(vectors: Matrix, groups: Groups) -> list[tuple[Novelty, float]]:
+    """The linear score's cut, and one on how much of a text is in words that training lacks."""
+    train, target = vectors[: groups.n_train], vectors[groups.n_train :]
+    members = sparse.csr_array((np.ones(groups.n_train), (groups.train, np.arange(groups.n_train))))
+    n_groups = np.bincount((members @ train).indices, minlength=vectors.shape[1])
+    scores = np.append(_unseen_share(n_groups == 1, train), _unseen_share(n_groups == 0, target))
+    cut = coverage_cut(scores, groups, FALSE_FLAGS)
+    return [*_finite_cuts(vectors, groups), (partial(_unseen_share, n_groups == 0), cut)]
+
+
+def _beyond(cuts: list[tuple[Novelty, float]], features: Matrix) -> Any:
+    return np.any([novelty(features) > cut for novelty, cut in cuts], axis=0)
+
+
 class Coverage:
     """Which rows the training rows of a pair cover, as far as its target shows.
 
     `uncovered_rows` is the mask of the pair's target rows, and `share` their share. `separating`
-    names the columns that each, alone, put most of the target outside.
+    names the columns that each, alone, put most of the target outside. `faults` lists the likely
+    faults in the data, whose rows are not covered either.
     """
 
     def __init__(self, pair: Pair, *, jointly: bool = True) -> None:
         pair = pair.counted
-        self.encoder, self.columns = pair.encoder, pair.dense_columns
-        pooled = np.vstack([dense_part(values, self.columns) for values in pair.values]).T
-        level, categorical = (
-            FALSE_FLAGS / max(len(pooled), 1),
-            pair.kinds[self.columns] == "category",
+        self.encoder, self.columns, self.faults = (
+            pair.encoder,
+            pair.dense_columns,
+            find_faults(pair),
         )
+        pooled = np.vstack([dense_part(values, self.columns) for values in pair.values]).T
+        level, m = FALSE_FLAGS / max(len(pooled), 1), pair.related.n_train
         self.limits = [
-            (_fit_levels if is_category else _fit_range)(column, pair.related, level)
-            for column, is_category in zip(pooled, categorical, strict=True)
+            (_fit_levels if kind == "category" else _fit_range)(column, pair.related, level)
+            for column, kind in zip(pooled, pair.kinds[self.columns], strict=True)
         ]
         self.cuts: list[tuple[Novelty, float]] = []
-        if jointly and len(left := np.flatnonzero(~self._excludes(pair.values[1]))):
+        self.word_cuts = {at: _word_cuts(words, pair.related) for at, words in pair.words.items()}
+        words = {position: vectors[m:] for position, vectors in pair.words.items()}
+        if jointly and len(left := np.flatnonzero(~self._excludes(pair.values[1], words))):
             self._fit_jointly(pair, left)
-        self.uncovered_rows = self._excludes(pair.values[1])
+        self.uncovered_rows = self._excludes(pair.values[1], words)
         self.share = float(self.uncovered_rows.mean())
-        target = pooled[:, pair.related.n_train :]
+        singles = zip(pair.names[self.columns], self.limits, pooled[:, m:], strict=True)
         self.separating = [
             name
-            for name, limit, column in zip(
-                pair.names[self.columns], self.limits, target, strict=True
-            )
+            for name, limit, column in singles
             if np.mean(limit.excludes(column) & ~np.isnan(column)) > 0.5
         ]
 
@@ -260,19 +285,27 @@ class Coverage:
         pooled = stack_rows([pair.values[0][train], pair.values[1][target]])
         groups = pair.related.subset(np.append(train, len(pair.counts) + target))
         features = SparseFeatures(pooled) if sparse.issparse(pooled) else RankFeatures(pair, pooled)
-        cuts = _joint_cuts(features(pooled), groups)
-        self.cuts = [(novelty, cut) for novelty, cut in cuts if cut < np.inf]
+        self.cuts = _finite_cuts(features(pooled), groups)
         self.features: Any = features if self.cuts else None
 
-    def _excludes(self, values: Matrix) -> NDArray[np.bool_]:
-        outside = np.zeros(values.shape[0], dtype=bool)
+    def faulty(self, values: Matrix) -> NDArray[np.bool_]:
+        """The mask of the rows, as the encoder reads them, that some fault touches."""
+        touched = np.zeros(values.shape[0], dtype=bool)
+        for fault in self.faults:
+            touched |= fault.touches(dense_part(values, np.array([fault.position]))[:, 0])
+        return touched
+
+    def _excludes(self, values: Matrix, words: dict[int, Matrix]) -> NDArray[np.bool_]:
+        outside = self.faulty(values)
         for limit, column in zip(self.limits, dense_part(values, self.columns).T, strict=True):
             outside |= limit.excludes(column)
+        for position, cuts in self.word_cuts.items():
+            outside |= _beyond(cuts, words[position])
         if self.cuts and len(left := np.flatnonzero(~outside)):
-            features = self.features(values[left])
-            outside[left] = np.any([novelty(features) > cut for novelty, cut in self.cuts], axis=0)
+            outside[left] = _beyond(self.cuts, self.features(values[left]))
         return outside
 
     def covers(self, rows: Table) -> NDArray[np.bool_]:
         """Whether each of any rows is covered; each answer depends on its own row alone."""
-        return ~self._excludes(read_values(self.encoder, rows))
+        words = {} if self.encoder is None else self.encoder.read_words(rows)
+        return ~self._excludes(read_values(self.encoder, rows), words)

@@ -6,14 +6,12 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Kind', 'column_kind', 'Column', 'is_counter', 'is_identifier', 'describe_column', 'as_frame', 'FrameEncoder',
-           'fit_encoder']
+__all__ = ['ScaleAmounts', 'as_frame', 'FrameEncoder', 'own_encoder', 'fit_encoder']
 
 # %% ../../nbs/tables/01_frames.ipynb #dd6c728c
-import re
-from dataclasses import dataclass, field
+from dataclasses import replace
 from numbers import Integral
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -36,189 +34,23 @@ from covshift_nb.core.inputs import (
     select_columns,
     unwrap_target,
 )
-
-# %% ../../nbs/tables/01_frames.ipynb #c2b9e41e
-Kind: TypeAlias = Literal["number", "date", "category", "id"]
-_DATE_TYPES = {"date", "datetime", "datetime64", "period"}
-_MAX_GAP_WORDS = 3
-
-
-def _distinct(values: pd.Series) -> NDArray[np.object_]:
-    try:
-        distinct = np.asarray(values.unique(), dtype=object)
-    except TypeError as error:
-        raise TypeError(
-            f"Column {values.name!r} holds lists or other containers: every cell of the "
-            "argument must be a string, a number, a date or a gap."
-        ) from error
-    return distinct[~pd.isna(distinct)]
-
-
-def _words(distinct: NDArray[np.object_]) -> list[Any]:
-    """The values that are not numbers."""
-    return list(distinct[pd.isna(pd.to_numeric(distinct, errors="coerce"))])
-
-
-def _as_dates(values: pd.Series) -> pd.Series:
-    if isinstance(values.dtype, pd.PeriodDtype):
-        values = values.dt.to_timestamp()
-    return pd.to_datetime(values, format="ISO8601", utc=True, errors="coerce")
-
-
-def column_kind(values: pd.Series) -> Kind:
-    """Whether a column holds numbers, dates or categories."""
-    if values.dtype.kind in "biufm":
-        return "number"
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        return "category"
-    if pd.api.types.infer_dtype(values) in _DATE_TYPES:
-        return "date"
-    distinct = _distinct(values)
-    # A glance at the first values spares parsing a million names.
-    if len(_words(distinct[:100])) <= _MAX_GAP_WORDS:
-        n_words = len(_words(distinct))
-        if n_words == 0 or (n_words <= _MAX_GAP_WORDS and len(distinct) > 10 + n_words):
-            return "number"
-    dated = all(re.match(r"\d{4}-\d\d", str(value)) for value in distinct[:100])
-    return "date" if dated and _as_dates(pd.Series(distinct)).notna().all() else "category"
-
-# %% ../../nbs/tables/01_frames.ipynb #63eee24b
-def _as_labels(values: pd.Series) -> tuple[NDArray[np.intp], NDArray[np.object_]]:
-    """Each row's position (-1 for a gap) among the column's distinct values, and those as text."""
-    positions, distinct = values.array.factorize()
-    distinct = np.asarray(distinct, dtype=object)
-    if pd.api.types.infer_dtype(distinct) == "string":
-        return positions, distinct
-    whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in distinct)
-    return positions, np.array([str(value) for value in whole], dtype=object)
-
-
-@dataclass
-class Column:
-    """How one column of a raw table is read."""
-
-    name: Any
-    kind: Kind
-    gap_words: list[Any] = field(default_factory=list)  # text that stands for a missing number
-    levels: Any = None  # an index of every level seen, the commonest first
-    n_common: int = 0  # how many of them get a column of their own
-    fill: float = 0.0
-    has_gaps: bool = False
-    single: bool = False  # one table holds 0.1 as 0.10000000149, so both are read that way
-
-    def read(self, values: pd.Series) -> Floats:
-        """One number per row: the value, the day or the level's position. Gaps are NaN."""
-        if self.kind == "category":
-            positions, labels = _as_labels(values)
-            found = self.levels.get_indexer(pd.Index(labels, dtype=object))
-            return np.append(np.where(found < 0, len(self.levels), found), np.nan)[positions]
-        if self.kind == "date":
-            parsed = _as_dates(values) - pd.Timestamp(0, unit="s", tz="UTC")
-        elif values.dtype.kind in "biufm":
-            parsed = values
-        else:
-            values = values.astype(object).mask(values.isin(self.gap_words))
-            parsed = pd.to_numeric(values, errors="coerce")
-        if parsed is not values and (unread := parsed.isna() & values.notna()).any():
-            raise ValueError(
-                f"Column {self.name!r} holds {self.kind}s in the training data, "
-                f"but {values[unread].tolist()[0]!r} is not one."
-            )
-        if parsed.dtype.kind == "m":
-            parsed = parsed.dt.total_seconds() / 86400
-        precision = np.float32 if self.single else np.float64
-        numbers = parsed.to_numpy(dtype=precision, na_value=np.nan).astype(np.float64, copy=False)
-        if np.isinf(numbers).any():
-            raise ValueError(f"Column {self.name!r} contains infinity: replace it, or use NaN.")
-        return numbers
-
-# %% ../../nbs/tables/01_frames.ipynb #b9e36d51
-def is_counter(numbers: Floats) -> bool:
-    """Whether whole numbers repeat far less often than measurements so close together would."""
-    if (numbers[:20] % 1 > 0).any():
-        return False
-    numbers = numbers[~np.isnan(numbers)]
-    distinct = np.unique(numbers)
-    if len(distinct) < 10 or (distinct % 1 > 0).any():
-        return False
-    rate = 5 / (distinct[5:] - distinct[:-5])
-    expected_repeats = rate.mean() * len(distinct) / 2
-    in_order = (np.diff(numbers) == 1).all()
-    return bool(in_order or len(numbers) - len(distinct) < expected_repeats / 10 - 1)
-
-# %% ../../nbs/tables/01_frames.ipynb #55343423
-_KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^id[\W_]|^(index|unnamed: 0)$)|[a-z](Id|ID)$")
-
-
-def is_identifier(column: Column, samples: list[Floats]) -> bool:
-    """Whether a column, read from the training rows and perhaps the target, only names rows."""
-    if column.kind == "date":
-        return False
-    if column.kind == "number" and any(map(is_counter, samples)):
-        return True
-    named = bool(_KEY_NAME.search(str(column.name)))
-    if column.kind == "number" and not named:
-        return False
-    present = [sample[~np.isnan(sample)] for sample in samples]
-    distinct = pd.unique(present[0])
-    if len(distinct) < 10 or (distinct % 1 > 0).any():
-        return False
-    # One row per level in a lookup table is no identifier if the other table repeats the levels.
-    if all(len(pd.unique(sample)) >= 0.9 * len(sample) for sample in present):
-        return True
-    many = named and len(distinct) >= 30 and len(present) > 1
-    return many and np.isin(present[1], distinct).mean() < 0.5
-
-# %% ../../nbs/tables/01_frames.ipynb #521f7626
-def _rank_levels(samples: list[pd.Series], max_levels: int) -> tuple[pd.Index, int]:
-    """Every level of the samples, the commonest first, and how many of them get a column."""
-    positions, labels = zip(*map(_as_labels, samples), strict=True)
-    sizes = [np.bincount(each + 1)[1:] for each in positions]
-    merged, distinct = pd.factorize(np.concatenate(labels))
-    counts = np.bincount(merged, np.concatenate(sizes))
-    hashes = pd.util.hash_array(distinct, categorize=False)
-    levels = pd.Index(distinct[np.lexsort((hashes, -counts))], dtype=object)
-    if len(levels) <= max_levels:
-        return levels, len(levels)
-    return levels, min(max_levels, int((counts >= 5).sum()))
-
-
-def _median(numbers: Floats) -> float:
-    """The median, reordering `numbers`. NumPy's selects several ranks, which is far slower."""
-    numbers.partition(middle := len(numbers) // 2)
-    return (numbers[middle] + numbers[: len(numbers) - middle].max()) / 2
-
-
-def describe_column(samples: list[pd.Series], max_levels: int, drop_ids: bool) -> Column:
-    """Learn how to read a column from its training values and, if given, its target values."""
-    kinds = (column_kind(s) for s in samples if not s.array.isna().all())
-    column = Column(samples[0].name, next(kinds, "number"))
-    if column.kind == "category":
-        column.levels, column.n_common = _rank_levels(samples, max_levels)
-    elif column.kind == "number":
-        # Words are gaps only among numbers: a target with nothing but words is a mistake.
-        texts = [s for s in samples if s.dtype.kind not in "biufm" and column_kind(s) == "number"]
-        column.gap_words = [word for sample in texts for word in _words(_distinct(sample))]
-        column.single = len({s.dtype.type is np.float32 for s in samples}) > 1
-    numbers = [column.read(sample) for sample in samples]
-    if drop_ids and is_identifier(column, numbers):
-        return Column(column.name, "id")
-    pooled = np.concatenate(numbers)
-    column.has_gaps = bool((gaps := np.isnan(pooled)).any())
-    if column.kind == "category" or gaps.all():
-        column.fill = -1.0
-    else:
-        column.fill = _median(pooled[~gaps] if column.has_gaps else pooled)
-    return column
+from .label_scores import BlockScores, deal_rows, held_out_scores, label_columns
+from .schema import Column, SchemaOptions, describe_table
 
 # %% ../../nbs/tables/01_frames.ipynb #0c0ee873
+def _level_names(column: Column) -> Any:
+    if column.levels is not None:
+        return column.levels
+    return column.keys if column.vocabulary is None else column.vocabulary.keys
+
+
 def _output_names(column: Column, name: str, one_hot: bool) -> list[str]:
     if column.kind == "id":
         return []
-    names = [name]
+    names = [f"{name} length" if column.kind == "text" else name]
     if column.kind == "category" and one_hot:
-        names = [f"{name}={level}" for level in column.levels[: column.n_common]]
-        names += [f"{name} is rare"] * (column.n_common < len(column.levels))
+        names = [f"{name}={level}" for level in _level_names(column)[: column.n_common]]
+        names += [f"{name} is rare"] * (column.n_common < len(column.keys))
     return names + [f"{name} is missing"] * column.has_gaps
 
 
@@ -228,11 +60,41 @@ def _expand(column: Column, numbers: Floats, one_hot: bool, out: Floats) -> None
     if column.has_gaps:
         out[:, -1] = gaps
     if column.kind != "category" or not one_hot:
-        out[:, 0] = np.where(gaps, column.fill, numbers)
+        filled = np.where(gaps, column.fill, numbers)
+        out[:, 0] = np.log1p(np.floor(filled).clip(0)) if column.kind == "text" else filled
         return
     slots = np.minimum(numbers, column.n_common)
     rows = np.flatnonzero(slots < out.shape[1] - column.has_gaps)
     out[rows, slots[rows].astype(np.intp)] = 1
+
+# %% ../../nbs/tables/01_frames.ipynb #3b07ee56
+class ScaleAmounts(TransformerMixin, BaseEstimator):
+    """Standardise the columns that hold more than zeros and ones."""
+
+    def fit(self, X: Floats, y: Any = None) -> Self:
+        is_flag = ((X == 0) | (X == 1)).all(axis=0)
+        self.mean_ = np.where(is_flag, 0, X.mean(axis=0))
+        self.scale_ = np.where(is_flag | (np.ptp(X, axis=0) == 0), 1, X.std(axis=0))
+        return self
+
+    def transform(self, X: Floats) -> Floats:
+        return np.ascontiguousarray((X - self.mean_) / self.scale_)
+
+# %% ../../nbs/tables/01_frames.ipynb #dfc14b3d
+def _block_names(column: Column, name: str) -> list[str]:
+    if column.kind == "text":
+        return [f"{name}: {word}" for word in _level_names(column)]
+    return [f"{name}={level}" for level in _level_names(column)[column.n_common :]]
+
+
+def _block_width(column: Column) -> int:
+    return len(_level_names(column)) - column.n_common if column.kind in ("text", "category") else 0
+
+
+def _rare_levels(column: Column, positions: Floats) -> Matrix:
+    rows = np.flatnonzero((positions >= column.n_common) & (positions < len(column.keys)))
+    places = rows.astype(np.int32), (positions[rows] - column.n_common).astype(np.int32)
+    return sparse.csr_array((np.ones(len(rows)), places), (len(positions), _block_width(column)))
 
 # %% ../../nbs/tables/01_frames.ipynb #f3f21722
 def as_frame(X: Table, name: str) -> pd.DataFrame:
@@ -259,109 +121,174 @@ def as_frame(X: Table, name: str) -> pd.DataFrame:
         raise ValueError(f"{name} has several columns of the same name: {repeated[:10]}.")
     return frame
 
-
-def _describe_table(frames: list[pd.DataFrame], max_levels: int, drop_ids: bool) -> list[Column]:
-    """How to read each column of the training frame and, if it follows, the target."""
-    if (widths := [frame.shape[1] for frame in frames])[0] != widths[-1]:
-        raise ValueError(
-            f"X has {widths[0]} columns but X_target has {widths[1]}. {PIPELINE_ADVICE}"
-        )
-    samples = zip(*([values for _, values in frame.items()] for frame in frames), strict=True)
-    columns = [describe_column(list(sample), max_levels, drop_ids) for sample in samples]
-    if all(column.kind == "id" for column in columns):
-        return _describe_table(frames, max_levels, drop_ids=False)
-    return columns
-
 # %% ../../nbs/tables/01_frames.ipynb #b8d65386
 class FrameEncoder(TransformerMixin, BaseEstimator):
-    """Turn a table with categories, dates, gaps and identifiers into finite numbers.
+    """Turn a table with categories, free text, dates, gaps and identifiers into finite numbers.
 
-    Numbers are not scaled, and dates become days since 1970. Sparse input passes through.
+    Dates become days since 1970. Sparse input passes through. To overrule a guess, set
+    `X.attrs["kinds"] = {column: kind}`, with a kind as in `kinds_`.
 
     Parameters
     ----------
     max_levels : int, default=32
-        The most levels of one column that get an output column each; the others share one.
+        The most levels of one column that get a dense column each.
     drop_ids : bool, default=True
         Leave out columns that only name rows, unless the table has no others.
     one_hot : bool, default=True
         If false, a category stays one column, which holds its level's position (-1 for a gap).
+    sparse_output : bool or "auto", default=False
+        If false, numbers are not scaled. Given `y`, each text and each category's further levels
+        become a score for the label, which `fit_transform` takes from other folds; without `y`, a
+        text gives only its length. If true, every word and level has a column of a sparse matrix,
+        and numbers are standardised. "auto" is true where there are words or further levels.
+    keep_text : bool, default=True
+        If false, levels and words are stored as hashes only, and so named in the output.
 
     Attributes
     ----------
     kinds_ : list of str
-        For each input column, "number", "date", "category" or "id".
+        For each input column, "number", "date", "category", "text" or "id".
     id_columns_ : list
         The names (positions, for an array) of the columns left out.
     origin_ : ndarray of int
         For each output column of `transform`, the position of the input column it came from.
     columns_ : list of Column
         How each input column is read; empty for sparse input.
+    edges_ : tuple of int
+        In sparse output, where each block of words or levels starts, and where the last ends.
     """
 
-    def __init__(self, max_levels: int = 32, drop_ids: bool = True, one_hot: bool = True) -> None:
-        self.max_levels = max_levels
-        self.drop_ids = drop_ids
-        self.one_hot = one_hot
+    def __init__(
+        self,
+        max_levels: int = 32,
+        drop_ids: bool = True,
+        one_hot: bool = True,
+        sparse_output: bool | Literal["auto"] = False,
+        keep_text: bool = True,
+    ) -> None:
+        self.max_levels, self.drop_ids, self.one_hot = max_levels, drop_ids, one_hot
+        self.sparse_output, self.keep_text = sparse_output, keep_text
 
     def fit(self, X: Table, y: Any = None, *, X_target: Table = None) -> Self:
         """Learn the columns. Give `X_target` whenever the two tables are to be compared."""
         check_positive("max_levels", self.max_levels, Integral)
+        self._scores: BlockScores | None = None
+        self._scale: ScaleAmounts | None = None
         if sparse.issparse(X):
             width = check_rows(self, X, reset=True).shape[1]
             if X_target is not None:
                 check_target(X, X_target, width)
             self.columns_: list[Column] = []
-            self.kinds_, self.id_columns_, self.origin_ = ["number"] * width, [], np.arange(width)
+            self.id_columns_: list[Any] = []
+            self.kinds_, self.origin_ = ["number"] * width, np.arange(width)
+            self.edges_: tuple[int, ...] = (width,)
             return self
         frames = [match_columns(self, as_frame(X, "X"), reset=True)]
         self._labels = list(frames[0].columns) if hasattr(X, "columns") else None
         if X_target is not None:
             frames.append(as_frame(align_target(X, X_target), "X_target"))
-        self.columns_ = _describe_table(frames, self.max_levels, self.drop_ids)
-        self.kinds_ = [column.kind for column in self.columns_]
-        self.id_columns_ = [column.name for column in self.columns_ if column.kind == "id"]
-        widths = [len(_output_names(column, "", self.one_hot)) for column in self.columns_]
-        self.origin_ = np.repeat(np.arange(len(widths)), widths)
+        self._describe(frames, for_model=y is not None)
+        self._arrange_output(X, y)
         return self
 
-    def read(self, X: Table) -> Floats:
-        """One number per row and input column: a value, a day, or a position in `levels`.
+    def _describe(self, frames: list[pd.DataFrame], for_model: bool) -> None:
+        if (widths := [frame.shape[1] for frame in frames])[0] != widths[-1]:
+            raise ValueError(
+                f"X has {widths[0]} columns but X_target has {widths[1]}. {PIPELINE_ADVICE}"
+            )
+        caseless = for_model or frames[0].attrs.get("caseless", False)
+        options = SchemaOptions(self.max_levels, self.drop_ids, for_model, caseless)
+        columns = describe_table(frames, options)
+        self.columns_ = columns if self.keep_text else [replace(c, levels=None) for c in columns]
+        self.kinds_ = [column.kind for column in columns]
+        self.id_columns_ = [column.name for column in columns if column.kind == "id"]
 
-        Gaps and identifiers are NaN. A level that the fit did not see comes after the last.
-        """
+    def _arrange_output(self, X: Table, y: Any) -> None:
+        dense = [len(_output_names(column, "", self.one_hot)) for column in self.columns_]
+        self.origin_ = self._dense_origin = np.repeat(np.arange(len(dense)), dense)
+        self.edges_, blocked = (len(self.origin_),), self._blocked
+        if self.sparse_output is True or (self.sparse_output and blocked):
+            widths = [_block_width(self.columns_[position]) for position in blocked]
+            self._scale = ScaleAmounts().fit(self.expand(self.read(X)))
+            self.edges_ = tuple(np.cumsum([*self.edges_, *widths]).tolist())
+            self.origin_ = np.append(self.origin_, np.repeat(blocked, widths)).astype(np.intp)
+        elif blocked and y is not None:
+            labels = label_columns(y)
+            self._scores = BlockScores(self.blocks(X, self.read(X)), labels)
+            self.origin_ = np.append(self.origin_, np.repeat(blocked, labels.shape[1]))
+
+    @property
+    def _blocked(self) -> list[int]:
+        """The positions of the columns that have a block."""
+        spread = (self.one_hot or column.kind == "text" for column in self.columns_)
+        return [at for at, own in enumerate(spread) if own and _block_width(self.columns_[at])]
+
+    def _line_up(self, X: Table) -> pd.DataFrame:
         check_is_fitted(self)
         X = unwrap_target(X)
         if sparse.issparse(X) or not self.columns_:
             raise ValueError("Sparse and dense tables cannot be mixed, nor sparse ones read.")
         frame = as_frame(X, "X")
-        if not hasattr(X, "columns"):
-            match_columns(self, frame.to_numpy(), reset=False)
-        elif self._labels is None:
-            match_columns(self, frame, reset=False)
-        else:
-            frame = select_columns(frame, self._labels, "X")
+        if hasattr(X, "columns") and self._labels is not None:
+            return select_columns(frame, self._labels, "X")
+        match_columns(self, frame if hasattr(X, "columns") else frame.to_numpy(), reset=False)
+        return frame
+
+    def read(self, X: Table) -> Floats:
+        """One number per row and input column: a value, a day, a level's position or a length.
+
+        Gaps and identifiers are NaN. A level that the fit did not see comes after the last.
+        """
+        frame = self._line_up(X)
         numbers = np.full(frame.shape, np.nan, order="F")
         for position, (_, values) in enumerate(frame.items()):
             if self.kinds_[position] != "id":
                 numbers[:, position] = self.columns_[position].read(values)
         return numbers
 
+    def read_words(self, X: Table) -> dict[int, Matrix]:
+        """The tf-idf vectors of each text column, by its position."""
+        texts = [position for position, kind in enumerate(self.kinds_) if kind == "text"]
+        frame = self._line_up(X) if texts else X
+        return {at: self.columns_[at].read_words(frame.iloc[:, at]) for at in texts}
+
+    def expand(self, numbers: Floats) -> Floats:
+        """The dense columns for rows that have been `read`."""
+        encoded = np.zeros((len(numbers), len(self._dense_origin)), order="F")
+        edges = np.searchsorted(self._dense_origin, np.arange(len(self.columns_) + 1))
+        for position in np.unique(self._dense_origin):
+            out = encoded[:, edges[position] : edges[position + 1]]
+            _expand(self.columns_[position], numbers[:, position], self.one_hot, out)
+        return encoded
+
+    def blocks(self, X: Table, numbers: Floats) -> list[Matrix]:
+        """The sparse blocks of words and further levels, for rows and what was `read` of them."""
+        words = self.read_words(X)
+        return [
+            words[at] if at in words else _rare_levels(self.columns_[at], numbers[:, at])
+            for at in self._blocked
+        ]
+
     def transform(self, X: Table) -> Matrix:
         """The table as finite numbers, with the columns that `get_feature_names_out` names."""
         check_is_fitted(self)
         if not self.columns_:
             return check_rows(self, X, reset=False)
-        return self.expand(self.read(X))
+        dense = self.expand(numbers := self.read(X))
+        if self._scale is not None:
+            parts = [sparse.csr_array(self._scale.transform(dense)), *self.blocks(X, numbers)]
+            return sparse.hstack(parts, format="csr")
+        if self._scores is None:
+            return dense
+        return np.hstack([dense, self._scores(self.blocks(X, numbers))])
 
-    def expand(self, numbers: Floats) -> Floats:
-        """The output columns for rows that have been `read`."""
-        encoded = np.zeros((len(numbers), len(self.origin_)), order="F")
-        edges = np.searchsorted(self.origin_, np.arange(len(self.columns_) + 1))
-        for position in np.unique(self.origin_):
-            out = encoded[:, edges[position] : edges[position + 1]]
-            _expand(self.columns_[position], numbers[:, position], self.one_hot, out)
-        return encoded
+    def fit_transform(self, X: Table, y: Any = None, *, X_target: Table = None) -> Matrix:
+        """`fit`, then `transform` with any scores for the label taken from other folds."""
+        if self.fit(X, y, X_target=X_target)._scores is None:
+            return self.transform(X)
+        numbers, labels = self.read(X), label_columns(y)
+        scores = held_out_scores(self.blocks(X, numbers), labels, deal_rows(numbers, labels))
+        return np.hstack([self.expand(numbers), scores])
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """The names of the output columns, such as `city=Oslo` and `income is missing`."""
@@ -369,9 +296,12 @@ class FrameEncoder(TransformerMixin, BaseEstimator):
         if not self.columns_:
             return names
         pairs = zip(self.columns_, names, strict=True)
-        return np.array(
-            [n for c, name in pairs for n in _output_names(c, name, self.one_hot)], object
-        )
+        found = [n for column, name in pairs for n in _output_names(column, name, self.one_hot)]
+        for at in self._blocked if len(found) < len(self.origin_) else []:
+            n_scores = np.sum(self.origin_[self.edges_[0] :] == at)
+            scores = (f"{names[at]} score {number + 1}" for number in range(n_scores))
+            found += scores if self._scores else _block_names(self.columns_[at], names[at])
+        return np.array(found, object)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -379,6 +309,11 @@ class FrameEncoder(TransformerMixin, BaseEstimator):
         return tags
 
 # %% ../../nbs/tables/01_frames.ipynb #d61d1d43
+def own_encoder(**options: Any) -> FrameEncoder:
+    """An encoder that keeps no text, and returns arrays whatever scikit-learn is set to return."""
+    return FrameEncoder(**{"keep_text": False} | options).set_output(transform="default")
+
+
 def fit_encoder(X: Table, X_target: Table = None, **options: Any) -> FrameEncoder:
-    """An encoder for our own use, which returns arrays whatever scikit-learn is set to return."""
-    return FrameEncoder(**options).set_output(transform="default").fit(X, X_target=X_target)
+    """A fitted `own_encoder`."""
+    return own_encoder(**options).fit(X, X_target=X_target)

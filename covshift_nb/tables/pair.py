@@ -80,6 +80,22 @@ class Pair:
         return [self.encoder.expand(values) for values in self.values]
 
     @cached_property
+    def words(self) -> dict[int, Matrix]:
+        """For each text column, the tf-idf vectors of the training rows and then the target's."""
+        if self.encoder is None:
+            return {}
+        tables = [self.encoder.read_words(t) for t in (self.X, self.X_target) if t is not None]
+        return {at: sparse.vstack([t[at] for t in tables], format="csr") for at in tables[0]}
+
+    @cached_property
+    def blocks(self) -> list[Matrix]:
+        """The words and rare levels that `features` leaves out, for all rows in that order."""
+        if self.encoder is None or not self.encoder.columns_:
+            return []
+        tables = map(self.encoder.blocks, (self.X, self.X_target), self.values)
+        return [sparse.vstack(parts, format="csr") for parts in zip(*tables, strict=True)]
+
+    @cached_property
     def names(self) -> pd.Index:
         """The columns' names, or their positions."""
         return pd.Index(getattr(self.X, "columns", range(self.values[0].shape[1])))
@@ -153,7 +169,7 @@ def check_pair(
 def make_pair(X: Table, X_target: Table, *rest: Any, **keywords: Any) -> Pair:
     """`check_pair` for two tables, with the encoder that reads them."""
     pair = check_pair(X, align_target(X, X_target), *rest, **keywords)
-    return replace(pair, encoder=fit_encoder(pair.X, pair.X_target))
+    return replace(pair, encoder=fit_encoder(pair.X, pair.X_target, keep_text=True))
 
 # %% ../../nbs/tables/06_pair.ipynb #17b0173c
 # More of either made no test stronger.

@@ -28,7 +28,7 @@ from covshift_nb.core.inputs import (
     unwrap_target,
 )
 from ..core.lazy import gather, is_lazy, lazy_array
-from .frames import is_counter
+from .schema import is_counter
 
 # %% ../../nbs/tables/03_samples.ipynb #f3d679a2
 def _partitions(table: Table) -> list[tuple[Any, int]]:

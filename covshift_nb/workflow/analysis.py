@@ -6,16 +6,17 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['MIN_ROWS', 'MIN_CLASS_ROWS', 'MAX_CLASSES', 'STEPS', 'CLASS_SCORES', 'AMOUNT_SCORES', 'is_classification',
-           'Predictor', 'Analysis', 'analyse']
+__all__ = ['MIN_ROWS', 'MIN_CLASS_ROWS', 'MAX_CLASSES', 'REMEDIES', 'STEPS', 'CLASS_SCORES', 'AMOUNT_SCORES', 'is_classification',
+           'Predictor', 'Analysis', 'mend', 'analyse']
 
 # %% ../../nbs/workflow/03_analysis.ipynb #0bea8e3b
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.utils import column_or_1d
 
 from ..assess.conformal import ConformalRegressor
@@ -23,6 +24,10 @@ from ..assess.estimate import ScoreEstimate, estimate_scores
 from ..core.inputs import Seed, Table, align_target, as_rows, check_share
 from ..core.notices import one_call
 from ..tables.coverage import TOLERATED_SHARE
+from ..tables.faults import DataFault, find_faults
+from ..tables.frames import as_frame
+from ..tables.label_scores import looks_like_classes
+from ..tables.pair import make_pair
 from .diagnosis import Diagnosis, diagnose
 from .models import FAMILIES, ModelChoice, choose_model
 
@@ -41,8 +46,7 @@ def is_classification(y: pd.Series, task: str = "auto") -> bool:
         raise ValueError(f"The label is {y.iloc[0]} in every row, so there is nothing to learn.")
     if task == "regression" and not numeric:
         raise ValueError(f"A regression needs numbers, but the label holds {y.iloc[0]!r}.")
-    few = not numeric or len(counts) == 2 or (len(counts) <= 20 and (y % 1 == 0).all())
-    if task == "regression" or (task == "auto" and not few):
+    if task == "regression" or (task == "auto" and not looks_like_classes(y)):
         return False
     advice = " If it is an amount, choose the task 'regression'." * numeric
     if len(counts) > MAX_CLASSES:
@@ -108,6 +112,27 @@ class Analysis:
             )
         return actions
 
+# %% ../../nbs/workflow/03_analysis.ipynb #673ffb53
+REMEDIES = {"empty": "It was left out.", "respelt": "The spellings were matched."}
+
+
+def mend(X: Table, X_target: Table, **related: Any) -> tuple[Table, Table, list[DataFault]]:
+    """Both tables without the faults that have a remedy, and those faults."""
+    if sparse.issparse(X):
+        return X, X_target, []
+    faults = [f for f in find_faults(make_pair(X, X_target, **related)) if f.kind in REMEDIES]
+    if not faults:
+        return X, X_target, []
+    X, X_target = as_frame(X, "X").copy(deep=False), as_frame(X_target, "X_target")
+    empty = [fault.column for fault in faults if fault.kind == "empty"]
+    if len(empty) == X.shape[1]:
+        raise ValueError(
+            "Every column is empty in the target, so there is nothing to predict from."
+        )
+    X.attrs = X.attrs | {"caseless": True}
+    mended = [replace(f, sentence=f"{f.sentence} {REMEDIES[f.kind]}") for f in faults]
+    return X.drop(columns=empty), X_target.drop(columns=empty), mended
+
 # %% ../../nbs/workflow/03_analysis.ipynb #52ff4c77
 STEPS = ("Comparing the tables", "Choosing a model", "Estimating its score", "Predicting")
 CLASS_SCORES = ("accuracy", "balanced_accuracy", "roc_auc", "log_loss")
@@ -168,7 +193,9 @@ def analyse(
     related, seed = {"groups": groups, "groups_target": groups_target}, random_state
     with one_call():
         begin(STEPS[0])
+        X, X_target, mended = mend(X, X_target, **related)
         found = diagnose(X, X_target=X_target, random_state=seed, **related)
+        found = replace(found, data_faults=mended + found.data_faults)
         begin(STEPS[1])
         choice = choose_model(
             X,

@@ -49,18 +49,25 @@ class Diagnosis(Findings):
         For "both tables come from one distribution". `shifted` is whether it is at most `alpha`,
         and `slight` whether that shift is too small to be worth weighting.
     tests : dict
-        The p-values behind it: "columns", "pairs", "linear" and "trees", where they apply.
+        Its parts: "columns", "pairs", "linear", "trees" and "words", where they apply.
     auc : float
         How well a small discriminator tells held-out rows apart, from 0.5 to 1.
     columns : DataFrame
         Indexed by column; shifted ones first, then by `distance`. `kind` is "number", "date",
-        "category" or "id". `shifted` is whether `q_value`, the `p_value` adjusted for false
+        "category", "text" or "id". `shifted` is whether `q_value`, the `p_value` adjusted for false
         discoveries, is at most `alpha`, and `change` then says how. `distance` (0 to 1) and
         `smd` (standardised mean difference) are effect sizes; `distance_weighted` and
         `smd_weighted` are what the weights leave. `typical_train` and `typical_target` are
         medians or commonest categories. `missing_train` and `missing_target` are shares, with
         `missing_changed`. `unseen` is the target's share in categories that training lacks.
         A mostly zero sparse column is judged by the share of rows in which it is not zero.
+        A text is judged by its words and its length, and its typical value is that length.
+    data_faults : list
+        Columns of the target that look broken, each with its `column`, a `sentence`, and a `kind`:
+        "empty", "missing", "constant", "pile", "unit" or "respelt". Their rows are not covered.
+    words, examples : DataFrame
+        For free text: each shifted `word` of a `column`, with the shares of `train` and `target`
+        rows that have it and a `q_value`; and some `text` that is typical of each `table`.
     pairs : DataFrame
         Columns `first` and `second` that did not shift singly, but whose rank correlation did,
         from `train` to `target`; with `p_value` and `q_value`.
@@ -166,8 +173,9 @@ def diagnose(
     Parameters
     ----------
     X, X_target : array, sparse matrix or DataFrame
-        Training and target rows, without labels. Frames may hold categories, dates, gaps and
-        identifiers, and are matched by column name.
+        Training and target rows, without labels. Frames may hold categories, free text, dates,
+        gaps and identifiers, and are matched by column name. See `FrameEncoder` for how to
+        overrule what a column is taken for.
         Of a Dask table, every figure describes a sample of 100,000 rows, except that `weights`
         is a Dask array for all training rows.
     sample_weight : array-like of shape (n_train,), optional

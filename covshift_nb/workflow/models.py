@@ -6,8 +6,9 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['FAMILIES', 'WIDEST_FOR_BOOSTING', 'VALIDATION_ROWS', 'MAX_JUDGED_ROWS', 'ScaleAmounts', 'fit_preparation', 'Bins',
-           'Candidate', 'make_candidates', 'temper', 'pick_winner', 'compare_candidates', 'ModelChoice', 'choose_model']
+__all__ = ['FAMILIES', 'WIDEST_FOR_BOOSTING', 'VALIDATION_ROWS', 'MAX_JUDGED_ROWS', 'SELF_TRAINING_HANDICAP', 'Layout',
+           'fit_preparation', 'Bins', 'Candidate', 'make_candidates', 'temper', 'pick_winner', 'compare_candidates',
+           'ModelChoice', 'choose_model']
 
 # %% ../../nbs/workflow/02_models.ipynb #60865c6a
 from dataclasses import dataclass
@@ -23,38 +24,44 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import MaxAbsScaler
 
-from ..core.inputs import Floats, Matrix, Rows, Seed, Table
+from ..core.inputs import Floats, Rows, Seed, Table
 from ..core.weights import are_even, effective_sample_size
 from ..learners.adapted import AdaptedClassifier, AdaptedRegressor
 from ..learners.integrated import IntegratedClassifier
 from ..learners.strength import MIN_EFFECTIVE_ROWS, choose_strength, coverage_obstacle
 from ..learners.task import Task, flatten, make_task
+from ..learners.transductive import TransductiveClassifier
 from ..tables.class_scores import expected_outputs
 from ..tables.coverage import Coverage
-from ..tables.frames import FrameEncoder
+from ..tables.frames import FrameEncoder, ScaleAmounts
+from ..tables.label_scores import Condense
 from ..tables.pipeline import logistic_regression, make_pipeline, seeded
 from ..tables.samples import thin_rows
 
 # %% ../../nbs/workflow/02_models.ipynb #df279e79
-class ScaleAmounts(TransformerMixin, BaseEstimator):
-    """Standardise the columns that hold more than zeros and ones."""
+class Layout(NamedTuple):
+    """The prepared matrix: dense columns up to the first edge, and then any sparse blocks."""
 
-    def fit(self, X: Floats, y: Any = None) -> Self:
-        is_flag = ((X == 0) | (X == 1)).all(axis=0)
-        self.mean_ = np.where(is_flag, 0, X.mean(axis=0))
-        self.scale_ = np.where(is_flag | (np.ptp(X, axis=0) == 0), 1, X.std(axis=0))
-        return self
+    edges: tuple[int, ...]
+    has_words: bool = False
 
-    def transform(self, X: Floats) -> Floats:
-        return np.ascontiguousarray((X - self.mean_) / self.scale_)
+    @property
+    def is_sparse(self) -> bool:
+        return len(self.edges) > 1
 
 
-def fit_preparation(X: Table, X_target: Table) -> Any:
-    """A fitted transformer from raw rows to a matrix on which every candidate can work."""
-    if not sparse.issparse(X):
-        return make_pipeline(FrameEncoder(), ScaleAmounts()).fit(X, X_target=X_target)
-    counts = all(((rows.data >= 1) & (rows.data % 1 == 0)).all() for rows in (X, X_target))
-    return (TfidfTransformer(sublinear_tf=True) if counts else MaxAbsScaler()).fit(X)
+def fit_preparation(X: Table, y: Any, X_target: Table) -> tuple[Any, Layout]:
+    """A fitted transformer from raw rows to a matrix for every candidate, and its layout."""
+    if sparse.issparse(X):
+        counts = all(((rows.data >= 1) & (rows.data % 1 == 0)).all() for rows in (X, X_target))
+        scaler = TfidfTransformer(sublinear_tf=True) if counts else MaxAbsScaler()
+        return scaler.fit(X), Layout((0, X.shape[1]), counts)
+    encoder = FrameEncoder(sparse_output="auto").set_output(transform="default")
+    layout = Layout(encoder.fit(X, y, X_target=X_target).edges_, "text" in encoder.kinds_)
+    if layout.is_sparse:
+        return encoder, layout
+    scaler = ScaleAmounts().fit(encoder.transform(X))
+    return make_pipeline(encoder, scaler), layout
 
 # %% ../../nbs/workflow/02_models.ipynb #5424a675
 class Bins(TransformerMixin, BaseEstimator):
@@ -78,6 +85,7 @@ FAMILIES = {
     "linear": "a linear model",
     "boosting": "gradient boosting",
     "integrated": "the integrated model",
+    "transductive": "a linear model that also learns from the target's words",
 }
 
 
@@ -89,10 +97,11 @@ class Candidate(NamedTuple):
     estimator: Any
 
 
-def make_candidates(family: str, classify: bool, is_sparse: bool) -> list[Candidate]:
+def make_candidates(family: str, classify: bool, layout: Layout) -> list[Candidate]:
     """The settings to try for one family."""
-    # Sparse rows have about unit length, and dense ones unit variance in every column.
-    variances = [1.0, 10.0, 100.0, 1000.0] if is_sparse else [0.01, 0.1, 1.0, 10.0]
+    # Words have unit length together, and dense columns unit variance each.
+    spread_out = layout.has_words or layout.edges[0] == 0
+    variances = [1.0, 10.0, 100.0, 1000.0] if spread_out else [0.01, 0.1, 1.0, 10.0]
     grid: list[dict[str, Any]]
     if family == "linear" and classify:
         models = {C: logistic_regression(C, max_iter=2000) for C in variances}
@@ -100,7 +109,7 @@ def make_candidates(family: str, classify: bool, is_sparse: bool) -> list[Candid
     if family == "linear":
         base, grid = Ridge(), [{"alpha": 1 / C} for C in variances]
     elif family == "boosting":
-        if is_sparse:
+        if layout.edges[0] == 0:
             raise ValueError("Boosting needs dense columns: choose another model for sparse rows.")
         boosting = HistGradientBoostingClassifier if classify else HistGradientBoostingRegressor
         # Early stopping sets rows aside by class, which fails on a class of one row.
@@ -112,18 +121,19 @@ def make_candidates(family: str, classify: bool, is_sparse: bool) -> list[Candid
         base = IntegratedClassifier(standardize=False, C_shift=variances[0])
         grid = [{"C": C} for C in variances[:3]]
     else:
-        raise ValueError(f"model must be 'auto' or one of {list(FAMILIES)}, not {family!r}.")
+        raise ValueError(f"model must be 'auto' or one of {list(FAMILIES)[:3]}, not {family!r}.")
     tuned = [clone(base).set_params(**settings) for settings in grid]
     if family == "boosting":
-        tuned = [make_pipeline(Bins(), model) for model in tuned]
+        steps = [Condense(layout.edges)] * layout.is_sparse
+        tuned = [make_pipeline(*steps, Bins(), model) for model in tuned]
     return [Candidate(family, *each) for each in zip(grid, tuned, strict=True)]
 
 
 WIDEST_FOR_BOOSTING = 1000  # columns; its time grows with them, and a line's hardly does
 
 
-def _suitable_families(X: Matrix, classify: bool, shifted: bool) -> list[str]:
-    dense = not sparse.issparse(X) and X.shape[1] <= WIDEST_FOR_BOOSTING
+def _suitable_families(layout: Layout, classify: bool, shifted: bool) -> list[str]:
+    dense = 0 < layout.edges[0] <= WIDEST_FOR_BOOSTING
     return ["linear"] + ["boosting"] * dense + ["integrated"] * (classify and shifted)
 
 # %% ../../nbs/workflow/02_models.ipynb #9c23a79b
@@ -197,6 +207,25 @@ class ModelChoice:
         return self.comparison["family"].iloc[0]
 
 
+# A judgement: self-training cuts the error on reviews by a quarter or so, where it applies.
+SELF_TRAINING_HANDICAP = 1.1
+
+
+def _try_self_training(
+    preparation: Any, comparison: pd.DataFrame, task: Task
+) -> ModelChoice | None:
+    """The best linear model, taught by the target's words, unless it is far behind or declines."""
+    linear = comparison[comparison["family"] == "linear"][:1]
+    if linear["plain_error"].item() > SELF_TRAINING_HANDICAP * comparison["plain_error"].min():
+        return None
+    if not (model := task.fit(None)).self_trained_:
+        return None
+    comparison = pd.concat([linear.assign(family="transductive"), comparison.drop(linear.index)])
+    return ModelChoice(
+        preparation, comparison, model, task.estimator, 0.0, model.reason_, task.given.counts
+    )
+
+
 def _fit_winner(
     winner: Candidate, task: Task, weights: Floats, obstacle: str | None
 ) -> tuple[Any, Any, float | None, str, Floats]:
@@ -264,7 +293,7 @@ def choose_model(
     if model == "integrated" and not adapt:
         raise ValueError("The integrated model always adapts: choose another for a plain fit.")
     weights = np.ones(len(y)) if weights is None else weights
-    preparation = fit_preparation(X, X_target)
+    preparation, layout = fit_preparation(X, y, X_target)
     X, X_target = preparation.transform(X), preparation.transform(X_target)
     obstacle = coverage_obstacle(coverage) if adapt else "an ordinary model was asked for"
     shifted = (
@@ -272,8 +301,8 @@ def choose_model(
         and not are_even(weights)
         and effective_sample_size(weights, groups) >= MIN_EFFECTIVE_ROWS
     )
-    families = _suitable_families(X, classify, shifted) if model == "auto" else [model]
-    candidates = [c for f in families for c in make_candidates(f, classify, sparse.issparse(X))]
+    families = _suitable_families(layout, classify, shifted) if model == "auto" else [model]
+    candidates = [c for f in families for c in make_candidates(f, classify, layout)]
 
     def task_of(candidate: Candidate) -> Task:
         return make_task(
@@ -282,6 +311,11 @@ def choose_model(
 
     comparison = compare_candidates(candidates, task_of(candidates[0]), weights)
     winner = candidates[comparison.index[0]]
+    if model == "auto" and adapt and classify and layout.has_words:
+        linear = candidates[comparison.index[comparison["family"] == "linear"][0]]
+        task = task_of(linear._replace(estimator=TransductiveClassifier(linear.estimator)))
+        if taught := _try_self_training(preparation, comparison, task):
+            return taught
     return ModelChoice(
         preparation, comparison, *_fit_winner(winner, task_of(winner), weights, obstacle)
     )

@@ -23,6 +23,7 @@ from typing import Any
 
 import joblib
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
@@ -30,11 +31,14 @@ from ..assess.conformal import ConformalClassifier, ConformalRegressor
 from ..core.inputs import Table
 from ..ratios.calibration import UNCHANGED
 from ..ratios.kde import KDERatio
+from ..tables.frames import FrameEncoder
 from ..tables.pipeline import predict_weights
+from ..tables.precision import Precision
+from ..tables.words import hash_texts
 
 # %% ../../nbs/workflow/04_upgrade.ipynb #4325c996
 MOVED = {
-    "core.frames": ["tables.frames"],
+    "core.frames": ["tables.frames", "tables.schema"],
     "core.pipeline": ["tables.pipeline"],
     "ratios.held_out": ["ratios.held_out", "ratios.calibration"],
 }
@@ -68,10 +72,22 @@ class WeightCut:
         return predict_weights(self.ratio, rows) <= self.cut
 
 
+def _upgrade_encoder(encoder: FrameEncoder) -> None:
+    for column in getattr(encoder, "columns_", []):
+        column.precision = Precision(single=vars(column).pop("single"))
+        column.keys = None if column.levels is None else pd.Index(hash_texts(column.levels))
+    encoder.sparse_output, encoder.keep_text = False, True
+    if hasattr(encoder, "origin_"):
+        encoder._dense_origin, encoder.edges_ = encoder.origin_, (len(encoder.origin_),)
+        encoder._scores = encoder._scale = None
+
+
 def _upgrade(model: BaseEstimator) -> None:
     state = vars(model)
     if state.get("random_state", 0) is None:  # which was a fixed seed
         state["random_state"] = 0
+    if isinstance(model, FrameEncoder) and "keep_text" not in state:
+        _upgrade_encoder(model)
     if isinstance(model, KDERatio) and "power_" in state and "_curve" not in state:
         state.update(_trust=state["power_"], _curve=UNCHANGED)
     if isinstance(model, ConformalRegressor | ConformalClassifier) and "_cut" in state:
