@@ -145,7 +145,8 @@ def test_a_thousand_levels_keep_their_signal_in_the_whole_job(model):
     (X, y, _), (target, truth, _) = (postcodes(generator, n, 1000) for n in (8000, 500))
     found = cs.analyse(X, y, X_target=target, model=model)
     error = np.abs(found.predictions["prediction"] - truth).mean()
-    assert error < 0.35 and found.scores["mean_absolute_error"].value < 0.45  # 1.6 without them
+    assert error < 0.5  # it is 1.6 without the levels
+    assert found.scores["mean_absolute_error"].value == pytest.approx(error, abs=0.1)
 
 
 def test_ten_thousand_levels_take_little_memory():

@@ -42,8 +42,8 @@ class DataFault:
         return np.abs(column) > 0 if self.kind == "unit" else np.isin(column, self.values)
 
 # %% ../../nbs/tables/15_faults.ipynb #8fc4a623
-# Judgements. A feed that fails in half of the rows, where 30% were zeros anyway, reaches this factor;
-# and a pile of under a tenth of the rows could not change a verdict.
+# Judgements. A feed that fails in half of the rows, where 30% were zeros anyway, reaches this
+# factor; and a pile of under a tenth of the rows could not change a verdict.
 PILE_FACTOR, PILE_EXCESS = 4.0, 0.1
 # More distinct values than this make a measurement. This share of one value makes a constant.
 FEW_VALUES, CONSTANT_SHARE = 10, 0.99

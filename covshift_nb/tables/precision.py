@@ -103,5 +103,9 @@ def match_precision(train: Floats, target: Floats, *, lossless: bool = False) ->
     if grid is None or grid.coarser is None or lossless:
         written = _common_format(some)
         return grid if written == EXACT and grid and grid.coarser is None else written
-    downwards, tables = replace(grid, downwards=True), (train, target)
-    return min([grid, downwards], key=lambda r: np.ptp([np.nanmean(r(t)) for t in tables]))
+
+    def mismatch(rounding: Precision) -> tuple[float, float]:
+        before, after = rounding(train), rounding(target)
+        return -np.isin(after, before).mean().round(1), abs(np.nanmean(before) - np.nanmean(after))
+
+    return min([grid, replace(grid, downwards=True)], key=mismatch)
