@@ -6,7 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Condition', 'describe_uncovered']
+__all__ = ['NAMED_LEVELS', 'MAX_REGIONS', 'MAX_CONDITIONS', 'LEAST_MERIT', 'LEAST_PENALTY', 'PENALTY_SHARE', 'LEFT_DIVISOR',
+           'LISTED_DIVISOR', 'LEAST_PURITY', 'Condition', 'describe_uncovered']
 
 # %% ../../nbs/assess/03_regions.ipynb #9b8571f9
 from collections.abc import Iterator
@@ -29,6 +30,9 @@ class Condition(NamedTuple):
     cells: NDArray[np.bool_]
 
 
+NAMED_LEVELS = 3  # a judgement of what a sentence can hold
+
+
 def _conditions(column: ColumnCounts, merit: Floats) -> Iterator[tuple[str, NDArray[np.bool_]]]:
     """The best conditions of each form, given each cell's merit."""
     cells, gap = np.arange(len(merit)), len(column.values)
@@ -36,8 +40,9 @@ def _conditions(column: ColumnCounts, merit: Floats) -> Iterator[tuple[str, NDAr
     yield "is present", cells < gap
     if column.kind == "category":
         best = np.argsort(-merit[:-1], kind="stable")[: np.sum(merit[:-1] > 0)]
-        more = f" or one of {len(best) - 3:,} more" if len(best) > 3 else ""
-        yield f"is {' or '.join(column.values[best[:3]])}{more}", np.isin(cells, best)
+        named, rest = best[:NAMED_LEVELS], best[NAMED_LEVELS:]
+        more = f" or one of {len(rest):,} more" if len(rest) else ""
+        yield f"is {' or '.join(column.values[named])}{more}", np.isin(cells, best)
     elif gap > 1:
         high = np.argmax(np.cumsum(merit[:-1]))
         low = gap - 1 - np.argmax(np.cumsum(merit[-2::-1]))
@@ -54,19 +59,27 @@ def _best_condition(column: ColumnCounts, row_merit: Floats) -> Condition:
     return max(options, key=lambda option: round(option.merit, 9))
 
 # %% ../../nbs/assess/03_regions.ipynb #7a3920e1
+# All judgements of a short description against a full one.
+MAX_REGIONS, MAX_CONDITIONS, LEAST_MERIT = 3, 3, 0.02
+# A training row's penalty is the second over the share of the target left, and at least the first.
+LEAST_PENALTY, PENALTY_SHARE = 2, 0.1
+# Go on while a tenth of the rows is left. List a region with a twentieth, if mostly uncovered.
+LEFT_DIVISOR, LISTED_DIVISOR, LEAST_PURITY = 10, 20, 0.5
+
+
 def _grow_region(
     tables: CountedPair, left: NDArray[np.bool_]
 ) -> tuple[list[str], NDArray[np.bool_]]:
     """The conditions of one region that holds many rows of `left`, and the pooled rows in it."""
     # The fewer rows there are to describe, the more tightly a region must fit them.
-    penalty = max(2, 0.1 / left.mean()) / tables.m
+    penalty = max(LEAST_PENALTY, PENALTY_SHARE / left.mean()) / tables.m
     merit = np.concatenate([np.full(tables.m, -penalty), left / left.sum()])
     texts: list[str] = []
     inside = np.ones(len(merit), dtype=bool)
-    while tables.counted and len(texts) < 3:
+    while tables.counted and len(texts) < MAX_CONDITIONS:
         options = {c: _best_condition(c, merit * inside) for c in tables.counted.values()}
         column, best = max(options.items(), key=lambda option: option[1].merit)
-        if best.merit < merit @ inside + 0.02 or not best.cells[column.cells[inside]].any():
+        if best.merit < merit @ inside + LEAST_MERIT or not best.cells[column.cells[inside]].any():
             break
         texts.append(best.text)
         inside &= best.cells[column.cells]
@@ -77,11 +90,11 @@ def describe_uncovered(tables: CountedPair, uncovered: NDArray[np.bool_]) -> pd.
     """Up to three regions that hold the uncovered rows. See `Diagnosis.regions`."""
     regions: list[tuple[str, float, float]] = []
     left = uncovered.copy()
-    while left.sum() > uncovered.sum() / 10 and len(regions) < 3:
+    while left.sum() > uncovered.sum() / LEFT_DIVISOR and len(regions) < MAX_REGIONS:
         texts, inside = _grow_region(tables, left)
         train, target = np.split(inside, [tables.m])
-        explains = np.sum(left & target) > uncovered.sum() / 20
-        if not (texts and explains and uncovered[target].mean() > 0.5):
+        explains = np.sum(left & target) > uncovered.sum() / LISTED_DIVISOR
+        if not (texts and explains and uncovered[target].mean() > LEAST_PURITY):
             break
         regions.append((" and ".join(texts), target.mean(), train.mean()))
         left &= ~target

@@ -6,9 +6,9 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Transform', 'BLOCK_ENTRIES', 'BLOCK_ROWS', 'Result', 'THREADED_ENTRIES', 'PerRow', 'Features', 'MixedFeatures',
-           'Block', 'Reader', 'split_rows', 'own_threads', 'Lanes', 'name_non_finite', 'RowBlocks', 'Moments',
-           'column_moments']
+__all__ = ['FEW_VECTORS', 'FEW_WEIGHTED_SHARE', 'Transform', 'BLOCK_ENTRIES', 'BLOCK_ROWS', 'Result', 'THREADED_ENTRIES',
+           'PerRow', 'LEAST_ENTRIES_PER_COLUMN', 'ROW_COST', 'DEAR_ENTRY_COST', 'Features', 'MixedFeatures', 'Block',
+           'Reader', 'split_rows', 'own_threads', 'Lanes', 'name_non_finite', 'RowBlocks', 'Moments', 'column_moments']
 
 # %% ../../nbs/core/03_blocks.ipynb #eecb579d
 import math
@@ -29,10 +29,14 @@ from threadpoolctl import ThreadpoolController
 from .inputs import Floats, Matrix
 
 # %% ../../nbs/core/03_blocks.ipynb #b46fb623
+# Judgements of speed: up to so many vectors go one by one, and below this share idle rows are cut.
+FEW_VECTORS, FEW_WEIGHTED_SHARE = 3, 0.6
+
+
 def _multiply(matrix: Matrix, vectors: Floats, out: Floats) -> None:
     """Write `matrix @ vector` into `out` for each of the vectors, in the matrix's precision."""
     vectors = vectors.astype(matrix.dtype, copy=False)
-    if len(vectors) > 3:
+    if len(vectors) > FEW_VECTORS:
         out[:] = vectors @ matrix.T
         return
     # `dot` lets other threads run even when the result is short, but copies a slice of a frame.
@@ -71,15 +75,15 @@ class Features:
     def gram(self, weights: Floats, precision: type = np.float64) -> Floats:
         """The sum over rows of weight times the outer product of (row, 1) with itself."""
         rows = self.matrix
-        if np.count_nonzero(weights) < 0.6 * len(weights):  # as where a loss is straight
+        if np.count_nonzero(weights) < FEW_WEIGHTED_SHARE * len(
+            weights
+        ):  # as where a loss is straight
             used = np.flatnonzero(weights)
             rows, weights = rows[used], weights[used]
         total = np.empty((rows.shape[1] + 1,) * 2)
         if sparse.issparse(rows):
-            total[:-1, :-1], sums = (
-                (rows.T @ rows.multiply(weights[:, None])).toarray(),
-                weights @ rows,
-            )
+            total[:-1, :-1] = (rows.T @ rows.multiply(weights[:, None])).toarray()
+            sums = weights @ rows
         else:
             # NumPy computes only half of a product of the form A'A, so signs are kept apart.
             roots: Floats = np.sqrt(np.abs(weights)).astype(precision, copy=False)
@@ -122,8 +126,8 @@ class MixedFeatures(Features):
 
 # %% ../../nbs/core/03_blocks.ipynb #5b97f663
 Transform: TypeAlias = Callable[[Matrix], Any]  # it returns a matrix, or `Features`
-BLOCK_ENTRIES = 2**19
-BLOCK_ROWS = 2**15
+# Sized for the cache: 4 MB of rows, and 256 kB for each temporary array of the loss.
+BLOCK_ENTRIES, BLOCK_ROWS = 2**19, 2**15
 
 
 def _suits_blas(rows: Floats) -> bool:
@@ -248,6 +252,12 @@ def name_non_finite(samples: Sequence[Matrix]) -> None:
         assert_all_finite(rows, input_name=name)
 
 # %% ../../nbs/core/03_blocks.ipynb #c70bc37a
+# A judgement: with fewer entries per column, a block's gradient costs more than its rows.
+LEAST_ENTRIES_PER_COLUMN = 4
+# Rough estimates, in dense entries read: a row's loss, and a sparse or a computed entry.
+ROW_COST, DEAR_ENTRY_COST = 25, 6
+
+
 class RowBlocks:
     """One or more samples with the same columns, cut into blocks of rows."""
 
@@ -265,10 +275,11 @@ class RowBlocks:
         first = samples[0] if transform is None else transform(samples[0][:1])
         self.n_columns: int = first.shape[1]
         self.is_sparse: bool = sparse.issparse(first)
+        least_entries = LEAST_ENTRIES_PER_COLUMN * self.n_columns
         blocks = [
             self.reader.block(index, rows, span)
             for index, rows in enumerate(samples, first_sample)
-            for span in split_rows(rows.shape[0], self._count(rows), 4 * self.n_columns)
+            for span in split_rows(rows.shape[0], self._count(rows), least_entries)
         ]
         self._hold(list(samples), blocks)
 
@@ -279,9 +290,8 @@ class RowBlocks:
         self.samples, self.blocks = samples, blocks
         self.sizes: list[int] = [rows.shape[0] for rows in samples]
         self.entries = sum(map(self._count, samples))
-        # In units of a dense entry: a row's loss costs 25, and a sparse or a computed entry 6.
-        dear = self.is_sparse or self.recomputed
-        self._lanes = Lanes(blocks, self.entries * (6 if dear else 1) + 25 * sum(self.sizes))
+        entry_cost = DEAR_ENTRY_COST if self.is_sparse or self.recomputed else 1
+        self._lanes = Lanes(blocks, self.entries * entry_cost + ROW_COST * sum(self.sizes))
 
     @property
     def recomputed(self) -> bool:

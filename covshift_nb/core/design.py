@@ -6,9 +6,10 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['SINGLE_PRECISION_ENTRIES', 'EXACT_ROWS', 'DEFAULT_LANDMARKS', 'MAX_LANDMARKS', 'STORED_FEATURES', 'product_precision',
-           'best_class', 'Scorer', 'Design', 'Settings', 'Basis', 'recentre', 'fit_scaling', 'count_landmarks',
-           'store_features', 'make_design']
+__all__ = ['SINGLE_PRECISION_ENTRIES', 'TINY_ENTRIES', 'TINY_TOLERANCE', 'FAR_RANGES', 'PROBED_ROWS', 'MOST_USED_SHARE',
+           'EXACT_ROWS', 'DEFAULT_LANDMARKS', 'MAX_LANDMARKS', 'STORED_FEATURES', 'SPAN_COLUMNS_PER_ROW', 'SPAN_ROWS',
+           'DROWNING_VARIANCE', 'product_precision', 'best_class', 'Scorer', 'Design', 'Settings', 'Basis', 'recentre',
+           'fit_scaling', 'count_landmarks', 'store_features', 'make_design']
 
 # %% ../../nbs/core/08_design.ipynb #aad4e460
 from collections.abc import Callable, Sequence
@@ -40,7 +41,7 @@ from .objective import Objective, Term
 from .solver import MAX_ITERATIONS, TOLERANCE, Solution, minimize
 
 # %% ../../nbs/core/08_design.ipynb #5d2bd146
-SINGLE_PRECISION_ENTRIES = 2**20
+SINGLE_PRECISION_ENTRIES = 2**20  # a judgement: a smaller table is cheap to copy
 
 
 def product_precision(samples: Sequence[Matrix]) -> type:
@@ -115,6 +116,10 @@ class Design:
         return replace(self, blocks=self.blocks.part(0))
 
 # %% ../../nbs/core/08_design.ipynb #a41783c9
+# A judgement: on so few entries full precision costs nothing, and makes equivalent fits agree.
+TINY_ENTRIES, TINY_TOLERANCE = 10_000, 1e-14
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
 class Settings:
     """The keyword parameters of every estimator that stands on the shared solver."""
@@ -133,8 +138,7 @@ class Settings:
         check_positive("max_iter", self.max_iter, Integral)
 
     def _minimize(self, objective: Objective, start: Solution | None = None) -> Solution:
-        # On a tiny problem full precision costs nothing, and makes equivalent fits agree closely.
-        tol = min(self.tol, 1e-14) if objective.blocks.entries < 10_000 else self.tol
+        tol = min(self.tol, TINY_TOLERANCE) if objective.blocks.entries < TINY_ENTRIES else self.tol
         return minimize(objective, start, tol=tol, max_iter=self.max_iter)
 
 
@@ -185,14 +189,20 @@ class Basis:
         return partial(polynomial, gamma=gamma, degree=self.degree, coef0=self.coef0)
 
 # %% ../../nbs/core/08_design.ipynb #5ccdffe5
+# A judgement, of digits against a copy: a column is far at so many times the range of so many rows.
+FAR_RANGES, PROBED_ROWS = 30, 16
+# A judgement: with more of the columns in use, renumbering them saves less than it costs.
+MOST_USED_SHARE = 0.8
+
+
 def recentre(samples: Sequence[Matrix]) -> tuple[list[Matrix], Floats | None]:
     """Move dense columns that lie far from zero for their spread; also return the old origin."""
     first = samples[0]
     if sparse.issparse(first):
         return list(samples), None
-    (some,) = gather(first[:: max(len(first) // 16, 1)])
+    (some,) = gather(first[:: max(len(first) // PROBED_ROWS, 1)])
     with np.errstate(invalid="ignore", over="ignore"):
-        far = np.abs(some[0]) > 30 * np.ptp(some, axis=0)
+        far = np.abs(some[0]) > FAR_RANGES * np.ptp(some, axis=0)
     if not far.any():
         return list(samples), None
     origin = np.where(far & np.isfinite(some[0]), some[0], 0).astype(np.float64)
@@ -205,7 +215,7 @@ def _drop_empty_columns(samples: Sequence[Matrix]) -> tuple[list[Matrix], Any]:
     for rows in samples:
         used[rows.indices] = True
     kept = np.flatnonzero(used)
-    if not 0 < len(kept) < 0.8 * len(used):
+    if not 0 < len(kept) < MOST_USED_SHARE * len(used):
         return list(samples), slice(None)
     position = np.empty(len(used), dtype=samples[0].indices.dtype)
     position[kept] = np.arange(len(kept))
@@ -240,10 +250,10 @@ def _direct_design(
     return Design(blocks, np.where(variance > 0, variance, 1.0), scorer)
 
 # %% ../../nbs/core/08_design.ipynb #d86d6d6b
-EXACT_ROWS = 2000
-DEFAULT_LANDMARKS = 500
-MAX_LANDMARKS = 15_000
-STORED_FEATURES = 2**26
+# Judgements of accuracy against time, since factoring a kernel matrix is cubic in its rows.
+EXACT_ROWS, DEFAULT_LANDMARKS = 2000, 500
+# Budgets of memory: 1.8 GB for the landmarks' matrix, and 512 MB for the features.
+MAX_LANDMARKS, STORED_FEATURES = 15_000, 2**26
 
 
 def fit_scaling(
@@ -297,6 +307,12 @@ def _kernel_design(
     return Design(blocks, np.ones(blocks.n_columns), scorer, gamma)
 
 # %% ../../nbs/core/08_design.ipynb #3e28d6ed
+# Judgements: the rows' span pays with so many columns per row, and up to so many rows.
+SPAN_COLUMNS_PER_ROW, SPAN_ROWS = 2, EXACT_ROWS / 2
+# A judgement: at so many times the median variance, a column drowns the others in dot products.
+DROWNING_VARIANCE = 1e4
+
+
 def _span_design(samples: Sequence[Matrix], scaling: Scaling) -> Design:
     scaled = np.concatenate(samples, dtype=np.float64)
     scaled -= scaling.mean
@@ -330,7 +346,7 @@ def make_design(
     standardize = basis.standardizes(samples[0])
     n_rows, n_columns = sum(rows.shape[0] for rows in samples), samples[0].shape[1]
     in_memory = all(isinstance(rows, np.ndarray) for rows in samples)
-    wide = in_memory and n_rows <= min(n_columns / 2, EXACT_ROWS / 2)
+    wide = in_memory and n_rows <= min(n_columns / SPAN_COLUMNS_PER_ROW, SPAN_ROWS)
     if basis.kernel == "linear" and not wide:
         return _direct_design(samples, weights, standardize)
     # Centring changes neither of these two kernels' models, and spares them rounding.
@@ -339,7 +355,6 @@ def make_design(
     if basis.kernel != "linear":
         design = _kernel_design(samples, basis, scaling, basis.gamma or 1 / (variance.sum() or 1.0))
         return replace(design, blocks=store_features(design.blocks)) if store else design
-    if variance.max() > 1e4 * np.median(variance):
-        # In the rows' dot products, the largest columns would drown the others.
+    if variance.max() > DROWNING_VARIANCE * np.median(variance):
         return _direct_design(samples, weights, standardize)
     return _span_design(samples, scaling)

@@ -6,8 +6,14 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Pairs', 'Directions', 'Factor', 'corrected_solve', 'FactoredDirections', 'guess_hessian', 'GuessedDirections',
-           'ConjugateDirections']
+__all__ = ['Pairs', 'RECOMPUTED_COST', 'COPY_COST', 'GRADIENT_OVERHEAD', 'HESSIAN_OVERHEAD', 'PRODUCTS_PER_READ', 'BASE_STRIDE',
+           'COLUMNS_PER_STRIDE', 'DEAR_PASS_FACTOR', 'LEAST_SAMPLE', 'LEAST_ROWS_PER_COLUMN', 'MOST_ROWS_PER_COLUMN',
+           'SAMPLE_GROWTH', 'OVERSHOOT', 'OVERSHOOT_STEPS', 'SINGLE_PRECISION_COLUMNS', 'SAFE_PIVOT',
+           'CURVATURE_CHANGE', 'CHEAP_CURVATURE_CHANGE', 'CHEAP_PRICE', 'OUTDATED_HASTE', 'INHERITED_HASTE',
+           'UNRELATED_PIVOT', 'GUESSED_COLUMNS', 'TALL_ROWS_PER_COLUMN', 'PRECISE_ROWS_PER_COLUMN', 'MEASURED_PACE',
+           'MOST_LAG', 'SPARSE_VARIANCE_SHARE', 'ROUGHNESS', 'SMALL_ROUGHNESS', 'SMALL_ENTRIES', 'TOLERANCE_MARGIN',
+           'MAX_PRODUCTS', 'Directions', 'Factor', 'corrected_solve', 'FactoredDirections', 'guess_hessian',
+           'GuessedDirections', 'ConjugateDirections']
 
 # %% ../../nbs/core/05_directions.ipynb #b3c5473b
 from collections import deque
@@ -16,7 +22,7 @@ from typing import Protocol, TypeAlias
 import numpy as np
 from scipy.linalg import block_diag, eigh, lapack
 
-from .blocks import Block, column_moments
+from .blocks import ROW_COST, Block, column_moments
 from .inputs import Floats
 from .objective import Objective, Point
 
@@ -87,28 +93,50 @@ def corrected_solve(factor: Factor, pairs: Pairs, vector: Floats) -> Floats:
     return vector
 
 # %% ../../nbs/core/05_directions.ipynb #5d183096
+# Rough estimates, in numbers read from memory: a recomputed entry, and an entry copied for a Gram.
+RECOMPUTED_COST, COPY_COST = 15, 4
+# Likewise: the fixed cost of each call, and the multiplications of a matrix routine per read.
+GRADIENT_OVERHEAD, HESSIAN_OVERHEAD, PRODUCTS_PER_READ = 200_000, 100_000, 30
+
+
 def _hessian_price(objective: Objective, n_rows: int) -> float:
     """Roughly how many gradients take as long as a Hessian from `n_rows` of each sample."""
     sizes, (n_scores, width) = objective.blocks.sizes, objective.ridge.shape
-    # In units of one number read from memory; matrix products run far faster than that.
-    per_row = n_scores * (width + 25) + (15 * width if objective.blocks.recomputed else 0)
-    gradient = sum(sizes) * per_row + 200_000
+    recomputing = RECOMPUTED_COST * width if objective.blocks.recomputed else 0
+    gradient = sum(sizes) * (n_scores * (width + ROW_COST) + recomputing) + GRADIENT_OVERHEAD
     n_grams = 1 if objective.alike else 2 * n_scores - 1
     grams = sum(min(size, n_rows) for size in sizes) * n_grams * width
-    return (grams * (4 + width / 30) + len(objective.coupled_ridge) ** 3 / 30 + 100_000) / gradient
+    forming = grams * (COPY_COST + width / PRODUCTS_PER_READ)
+    factoring = len(objective.coupled_ridge) ** 3 / PRODUCTS_PER_READ
+    return (forming + factoring + HESSIAN_OVERHEAD) / gradient
 
 # %% ../../nbs/core/05_directions.ipynb #b7e287ac
+# All judgements of a Hessian's cost against the steps that it saves.
+# The first sample is one row in 20 + columns / 3, and ten times that where every pass is dear.
+BASE_STRIDE, COLUMNS_PER_STRIDE, DEAR_PASS_FACTOR = 20, 3, 10
+LEAST_SAMPLE, LEAST_ROWS_PER_COLUMN, MOST_ROWS_PER_COLUMN = 2000, 7, 1000
+# It grows by this factor after too many slow steps. One cut to under a fifth counts as three.
+SAMPLE_GROWTH, OVERSHOOT, OVERSHOOT_STEPS = 4, 5, 3
+# Single precision pays above so many columns. It, or a guess, is trusted above this pivot.
+SINGLE_PRECISION_COLUMNS, SAFE_PIVOT = 30, 1e-4
+# A Hessian is outdated by this change of curvature, or by the second if it is cheap.
+CURVATURE_CHANGE, CHEAP_CURVATURE_CHANGE, CHEAP_PRICE = 0.1, 0.02, 0.3
+# One that is outdated, or came from another solve, is renewed so many times as early.
+OUTDATED_HASTE, INHERITED_HASTE = 4, 3
+
+
 class FactoredDirections:
     """Directions from a factored Hessian that is sampled, kept and corrected while that pays."""
 
     def __init__(self, objective: Objective, hessian: Floats | None = None) -> None:
         self.objective, self.hessian = objective, hessian
         n_columns = objective.blocks.n_columns
-        affordable = sum(objective.blocks.sizes) / (20 + n_columns / 3)
-        affordable *= 10 if objective.blocks.recomputed else 1  # where every pass is dear
-        self._sample(int(max(2000, 7 * n_columns, min(affordable, 1000 * n_columns))))
+        affordable = sum(objective.blocks.sizes) / (BASE_STRIDE + n_columns / COLUMNS_PER_STRIDE)
+        affordable *= DEAR_PASS_FACTOR if objective.blocks.recomputed else 1
+        affordable = min(affordable, MOST_ROWS_PER_COLUMN * n_columns)
+        self._sample(int(max(LEAST_SAMPLE, LEAST_ROWS_PER_COLUMN * n_columns, affordable)))
         self.factor = None if hessian is None else self._factor(hessian)
-        self.single_precision = n_columns > 30 and self.price > 1
+        self.single_precision = n_columns > SINGLE_PRECISION_COLUMNS and self.price > 1
         self.pairs: Pairs = deque(maxlen=10)
         self.level: Floats | None = None  # the total curvature when it was measured
         self.age, self.exact = 0, False
@@ -132,7 +160,9 @@ class FactoredDirections:
         if self.single_precision:
             self.hessian = self.sample.loss_hessian(sampled, np.float32)
             self.factor = self._factor(self.hessian) if np.isfinite(self.hessian).all() else None
-            self.single_precision = self.factor is not None and self.factor.smallest_pivot > 1e-4
+            self.single_precision = (
+                self.factor is not None and self.factor.smallest_pivot > SAFE_PIVOT
+            )
         if not self.single_precision:
             self.hessian = self.sample.loss_hessian(sampled)
             self.objective.blocks.refuse_non_finite(self.hessian)
@@ -147,16 +177,18 @@ class FactoredDirections:
             return True
         self.age += 1
         if self.level is None:
-            return slow and self.age > self.price / 3
+            return slow and self.age > self.price / INHERITED_HASTE
         change = np.abs(point.total_curvature - self.level)
-        if (change > (0.1 if self.price > 0.3 else 0.02) * self.level).any():
-            return self.age > self.price / 4
+        tolerated = CURVATURE_CHANGE if self.price > CHEAP_PRICE else CHEAP_CURVATURE_CHANGE
+        if (change > tolerated * self.level).any():
+            return self.age > self.price / OUTDATED_HASTE
         return slow and self.age > self.price
 
     def _overshot(self, point: Point) -> bool:
         """Whether the line search had to spend passes on cutting the last direction short."""
         last = self.previous or point
-        return bool(np.vdot(last.gradient, point.parameters - last.parameters) > self.proposed / 5)
+        taken = np.vdot(last.gradient, point.parameters - last.parameters)
+        return bool(taken > self.proposed / OVERSHOOT)
 
     def _learn_from_step(self, point: Point) -> None:
         self.exact = False
@@ -169,9 +201,9 @@ class FactoredDirections:
     def direction(self, point: Point, slow: bool) -> Floats:
         """The direction from a point; `slow` says that the last step achieved little."""
         if slow and self.sample is not self.objective:
-            self.slow_steps += 3 if self._overshot(point) else 1
-            if self.slow_steps > 1 + _hessian_price(self.objective, 4 * self.n_rows):
-                self._sample(4 * self.n_rows)
+            self.slow_steps += OVERSHOOT_STEPS if self._overshot(point) else 1
+            if self.slow_steps > 1 + _hessian_price(self.objective, SAMPLE_GROWTH * self.n_rows):
+                self._sample(SAMPLE_GROWTH * self.n_rows)
                 self.slow_steps, self.factor = 0, None
         if self.factor is None or self._is_outdated(point, slow):
             self._refresh(point)
@@ -194,6 +226,10 @@ class FactoredDirections:
         return direction.reshape(point.gradient.shape)
 
 # %% ../../nbs/core/05_directions.ipynb #91781787
+# A judgement: above this pivot, no column is even half explained by those before it.
+UNRELATED_PIVOT = 0.5
+
+
 def _count_gram(block: Block) -> Floats:
     features = block.features()
     return features.gram(np.ones(features.shape[0]), np.float32)
@@ -210,33 +246,40 @@ def guess_hessian(sample: Objective, point: Point) -> Floats:
     factor = Factor(covariance)
     correlation = covariance * factor.scale * factor.scale[:, None]
     by_chance = n_columns + 2 * n_columns**2 / n_rows
-    if factor.smallest_pivot > 0.5 and (correlation**2).sum() < by_chance:
+    if factor.smallest_pivot > UNRELATED_PIVOT and (correlation**2).sum() < by_chance:
         moments = of_means + np.diag(np.append(covariance.diagonal(), 0.0))
     return block_diag(*(total * moments for total in np.abs(point.total_curvature)))
 
 # %% ../../nbs/core/05_directions.ipynb #47db84ff
+# Judgements: a guess pays above the first two, and a measurement is precise from the third.
+GUESSED_COLUMNS, TALL_ROWS_PER_COLUMN, PRECISE_ROWS_PER_COLUMN = 15, 30, 100
+# A rule of thumb for a measured Hessian's progress per step, and the most steps a guess may lag.
+MEASURED_PACE, MOST_LAG = 4, 20
+
+
 class GuessedDirections(FactoredDirections):
     """Directions from a guessed Hessian for as long as they do well, and then a measured one."""
 
     def __init__(self, objective: Objective) -> None:
         super().__init__(objective)
-        n_columns = objective.blocks.n_columns
-        tall = n_columns > 15 and sum(objective.blocks.sizes) > 30 * n_columns
+        n_rows, n_columns = sum(objective.blocks.sizes), objective.blocks.n_columns
+        tall = n_columns > GUESSED_COLUMNS and n_rows > TALL_ROWS_PER_COLUMN * n_columns
+        imprecise = self.n_rows < PRECISE_ROWS_PER_COLUMN * n_columns
         # Measuring is better only where it is cheap, and from enough rows to be precise.
-        self.guessing = tall and (self.price > 0.3 or self.n_rows < 100 * n_columns)
+        self.guessing = tall and (self.price > CHEAP_PRICE or imprecise)
         self.pace = np.inf
 
     def direction(self, point: Point, slow: bool) -> Floats:
         """The direction from a point; `slow` says that the last step achieved little."""
         if self.guessing and self.factor is None:
             self.factor = self._factor(guess_hessian(self.sample, point))
-            self.guessing = self.factor.smallest_pivot > 1e-4
+            self.guessing = self.factor.smallest_pivot > SAFE_PIVOT
             self.factor = self.factor if self.guessing else None
         if self.guessing:
             self._learn_from_step(point)
             direction = self._direction(point)
-            self.pace = self.pace / 4 if self.pace < np.inf else -self.proposed
-            if -self.proposed <= self.pace * 4 ** min(self.price + 1, 20):
+            self.pace = self.pace / MEASURED_PACE if self.pace < np.inf else -self.proposed
+            if -self.proposed <= self.pace * MEASURED_PACE ** min(self.price + 1, MOST_LAG):
                 return direction
             self.guessing, self.factor = False, None
         return super().direction(point, slow)
@@ -247,6 +290,14 @@ class GuessedDirections(FactoredDirections):
         return super().exact_direction(point)
 
 # %% ../../nbs/core/05_directions.ipynb #89fbd53f
+# A judgement: enough to tame the common columns, too little to scatter the rare ones.
+SPARSE_VARIANCE_SHARE = 0.01
+# Judgements: the share of the squared residual to leave. Roughness saves nothing on few entries.
+ROUGHNESS, SMALL_ROUGHNESS, SMALL_ENTRIES = 0.07, 1e-4, 50_000
+# Judgements: products end so many times below the solver's tolerance, or at this number.
+TOLERANCE_MARGIN, MAX_PRODUCTS = 10, 1000
+
+
 class ConjugateDirections:
     """Directions from preconditioned conjugate gradients on Hessian products."""
 
@@ -256,10 +307,9 @@ class ConjugateDirections:
         self.objective, blocks = objective, objective.blocks
         mean, variance = column_moments(blocks)
         self.mean = np.append(mean, 0.0)
-        self.variance = variance * (0.01 if blocks.is_sparse else 1.0)
-        # Roughness saves time only on large problems; small ones may as well be exact.
-        small = blocks.entries < 50_000
-        self.roughness, self.tol = (1e-4, 0.0) if small else (0.07, tol)
+        self.variance = variance * (SPARSE_VARIANCE_SHARE if blocks.is_sparse else 1.0)
+        small = blocks.entries < SMALL_ENTRIES
+        self.roughness, self.tol = (SMALL_ROUGHNESS, 0.0) if small else (ROUGHNESS, tol)
 
     def _precondition(self, residual: Floats, inverse: Floats) -> Floats:
         result = -residual[:, -1:] * self.mean
@@ -279,8 +329,9 @@ class ConjugateDirections:
         direction, residual = np.zeros_like(inverse), -point.gradient
         search = self._precondition(residual, inverse)
         size = float(np.vdot(residual, search))
-        enough = max(size * self.roughness, min(size / 2, self.tol * abs(point.value) / 10))
-        for count in range(min(2 * direction.size, 1000)):
+        negligible = self.tol * abs(point.value) / TOLERANCE_MARGIN
+        enough = max(size * self.roughness, min(size / 2, negligible))
+        for count in range(min(2 * direction.size, MAX_PRODUCTS)):
             if size <= enough:
                 break
             product = self.objective.hessian_product(point, search)

@@ -6,7 +6,9 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['TOLERANCE', 'MAX_ITERATIONS', 'line_search', 'Solution', 'minimize']
+__all__ = ['SUFFICIENT_FALL', 'SHORTEST_CUT', 'LONGEST_CUT', 'STEEP_SLOPE', 'NEAR_WALL', 'MAX_TRIALS', 'MOST_PROMISED',
+           'TOLERANCE', 'MAX_ITERATIONS', 'MOST_FACTORED', 'BRISK_FALL', 'CLOSING_FALL', 'DOUBTED_FALL',
+           'DOUBTED_MARGIN', 'MAX_DOUBTS', 'line_search', 'Solution', 'minimize']
 
 # %% ../../nbs/core/06_solver.ipynb #043686cb
 from dataclasses import replace
@@ -28,38 +30,46 @@ from .notices import warn_caller
 from .objective import Objective, Point
 
 # %% ../../nbs/core/06_solver.ipynb #29656e1b
+# The customary values for Armijo's condition, and for the range of a backtracking step.
+SUFFICIENT_FALL, SHORTEST_CUT, LONGEST_CUT = 1e-4, 0.1, 0.5
+# Judgements of passes against progress: bisect while this steep, until this near the wall.
+STEEP_SLOPE, NEAR_WALL, MAX_TRIALS = 0.7, 0.97, 40
+# A judgement: no useful step promises to fall by so many times the objective itself.
+MOST_PROMISED = 100
+
+
 def _shorten(step: float, slope: float, rise: float, value: float) -> float:
     """The next trial after `step` changed the objective by `rise`, which was not good enough."""
     excess = rise - step * slope
-    step *= min(max(-step * slope / (2 * excess), 0.1), 0.5) if excess > 0 else 0.1
-    # Where the loss is straight, a direction can be too long by any power of ten. No useful
-    # step promises to fall by many times the objective itself.
-    return min(step, 100 * (abs(value) + 1) / -slope) if slope < 0 else step
+    lowest = -step * slope / (2 * excess) if excess > 0 else 0
+    step *= min(max(lowest, SHORTEST_CUT), LONGEST_CUT)
+    # Where the loss is straight, a direction can be too long by any power of ten.
+    return min(step, MOST_PROMISED * (abs(value) + 1) / -slope) if slope < 0 else step
 
 
 def line_search(objective: Objective, point: Point, direction: Floats) -> tuple[Point, float]:
     """A lower point along a downhill direction and the step taken, or the same point and 0."""
     slope = float(np.vdot(point.gradient, direction))
     best, taken, step, too_far = point, 0.0, 1.0, 1.0
-    for _ in range(40):
+    for _ in range(MAX_TRIALS):
         trial = objective.evaluate(point.parameters + step * direction)
         rise = trial.value - point.value
-        if rise < 1e-4 * step * slope and trial.value < best.value:
+        if rise < SUFFICIENT_FALL * step * slope and trial.value < best.value:
             best, taken = trial, step
-            if np.vdot(trial.gradient, direction) > 0.7 * slope:
+            if np.vdot(trial.gradient, direction) > STEEP_SLOPE * slope:
                 break
         elif abs(rise) + abs(step * slope) <= 1e-15 * abs(point.value):
             break  # shorter steps would be lost in rounding too
         else:
             too_far = step
-        if taken > 0.97 * too_far:
+        if taken > NEAR_WALL * too_far:
             break
         step = np.sqrt(taken * too_far) if taken else _shorten(step, slope, rise, point.value)
     return best, taken
 
 # %% ../../nbs/core/06_solver.ipynb #697bfeb7
-TOLERANCE = 1e-7
-MAX_ITERATIONS = 200
+# Judgements: a tolerance that single precision can still reach, and ample steps to reach it.
+TOLERANCE, MAX_ITERATIONS = 1e-7, 200
 
 
 class Solution(NamedTuple):
@@ -72,11 +82,15 @@ class Solution(NamedTuple):
     hessian: Floats | None = None
 
 
+# Judgements of the most parameters worth factoring. Sparse rows make products cheap and Hessians
+# slow to form; recomputed features make every product dear.
+MOST_FACTORED = {"sparse": 64, "dense": 700, "recomputed": 3100}
+
+
 def _choose_directions(objective: Objective, start: Solution | None, tol: float) -> Directions:
-    # Sparse rows make products cheap and Hessians slow to form, so they switch sooner.
-    # Recomputed features make every product dear, so they switch later.
-    most = 64 if objective.blocks.is_sparse else 3100 if objective.blocks.recomputed else 700
-    if len(objective.coupled_ridge) > most:
+    blocks = objective.blocks
+    kind = "sparse" if blocks.is_sparse else "recomputed" if blocks.recomputed else "dense"
+    if len(objective.coupled_ridge) > MOST_FACTORED[kind]:
         return ConjugateDirections(objective, tol)
     hessian = start.hessian if start else None
     if hessian is None and not objective.alike:
@@ -103,6 +117,12 @@ def _off_saddle(factor: Factor | None, point: Point, direction: Floats) -> Float
     return downhill if _decrement(point, downhill) >= 0 else -downhill
 
 
+# Judgements: by what factor a step must shrink the gap not to be slow, and to end the solve.
+BRISK_FALL, CLOSING_FALL = 10, 5
+# Judgements: after a doubt, a smaller fall will do this far below the tolerance, for so many steps.
+DOUBTED_FALL, DOUBTED_MARGIN, MAX_DOUBTS = 2, 10, 3
+
+
 def _iterate(
     objective: Objective, point: Point, directions: Directions, tol: float, max_iter: int
 ) -> Solution:
@@ -113,13 +133,14 @@ def _iterate(
         direction = directions.direction(point, slow) if step else directions.exact_direction(point)
         gap = _decrement(point, direction)
         if gap <= enough:
-            closing_in = gap < last_gap / 5 or (doubts and gap < min(enough / 10, last_gap / 2))
+            reassuring = doubts and gap < min(enough / DOUBTED_MARGIN, last_gap / DOUBTED_FALL)
+            closing_in = gap < last_gap / CLOSING_FALL or reassuring
             going_well = n_iter > 1 and step == 1 and closing_in
             if going_well and _off_saddle(directions.factor, point, direction) is direction:
                 parameters = point.parameters + direction
                 return Solution(parameters, point.value - gap, n_iter, True, directions.hessian)
             doubts += 1
-            if doubts > 3 and not directions.exact:
+            if doubts > MAX_DOUBTS and not directions.exact:
                 direction = directions.exact_direction(point)
                 gap = _decrement(point, direction)
         if at_end := gap <= enough and directions.exact:
@@ -129,7 +150,7 @@ def _iterate(
         if step == 0 and directions.exact:
             converged = converged or gap <= 1e-13 * abs(before)  # nothing is left but rounding
             break
-        last_gap, slow = gap, step < 1 or gap > last_gap / 10
+        last_gap, slow = gap, step < 1 or gap > last_gap / BRISK_FALL
     return Solution(point.parameters, point.value, n_iter, converged, directions.hessian)
 
 # %% ../../nbs/core/06_solver.ipynb #dae4d6c3

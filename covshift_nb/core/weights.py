@@ -6,8 +6,9 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['LOG_RANGE', 'effective_sample_size', 'effective_share', 'are_even', 'tail_index', 'tail_limit', 'WeightScale',
-           'check_max_weight', 'normalize_weights']
+__all__ = ['EVEN_SHARE', 'ROWS_PER_TAIL_ROW', 'TAIL_ROOTS', 'SOUND_TAIL_INDEX', 'LEAST_GRID_POINTS', 'PRIOR_QUARTILES',
+           'LEAST_TAIL_ROWS', 'LOG_RANGE', 'effective_sample_size', 'effective_share', 'are_even', 'tail_index',
+           'tail_limit', 'WeightScale', 'check_max_weight', 'normalize_weights']
 
 # %% ../../nbs/core/09_weights.ipynb #9c3cf23b
 from numbers import Real
@@ -60,11 +61,22 @@ def effective_share(weights: Floats) -> float:
     return float(mean**2 / square)
 
 
+# A judgement: above this effective share, the weights' standard deviation is under a seventh.
+EVEN_SHARE = 0.98
+
+
 def are_even(weights: Floats) -> bool:
     """Whether weights are so nearly equal that they change no fit noticeably."""
-    return effective_share(weights) > 0.98
+    return effective_share(weights) > EVEN_SHARE
 
 # %% ../../nbs/core/09_weights.ipynb #3c1eeb70
+# Vehtari et al.: the tail is one weight in 5, or 3 √m if that is fewer, and is sound up to 0.7.
+ROWS_PER_TAIL_ROW, TAIL_ROOTS, SOUND_TAIL_INDEX = 5, 3, 0.7
+# The grid and prior of Zhang and Stephens's estimator, as Pareto smoothing sets them.
+LEAST_GRID_POINTS, PRIOR_QUARTILES = 30, 3
+LEAST_TAIL_ROWS = 5  # a judgement of the fewest that can show a shape
+
+
 def tail_index(weights: ArrayLike) -> float:
     """The Pareto index of the largest weights: above about 0.7, weighted means are unreliable.
 
@@ -80,16 +92,16 @@ def tail_index(weights: ArrayLike) -> float:
         minus infinity if not.
     """
     relative = _relative(weights)
-    count = int(min(len(relative) / 5, 3 * np.sqrt(len(relative))))
+    count = int(min(len(relative) / ROWS_PER_TAIL_ROW, TAIL_ROOTS * np.sqrt(len(relative))))
     top = np.sort(np.partition(relative, -count - 1)[-count - 1 :])
     excess = top[1:] - top[0]
     excess = excess[excess > 1e-12 * top[0]]
-    if len(excess) < 5:
+    if len(excess) < LEAST_TAIL_ROWS:
         # Too few to fit. Rows that tower over all the others are still the worst of tails.
         return np.inf if excess.sum() > relative.sum() / 2 else -np.inf
-    size = 30 + int(np.sqrt(len(excess)))
+    size = LEAST_GRID_POINTS + int(np.sqrt(len(excess)))
     spread = np.sqrt(size / (np.arange(size) + 0.5)) - 1
-    grid = spread / (3 * max(excess[len(excess) // 4], 1e-200)) - 1 / excess[-1]
+    grid = spread / (PRIOR_QUARTILES * max(excess[len(excess) // 4], 1e-200)) - 1 / excess[-1]
     grid = grid[grid != 0]
     indices = np.log1p(np.outer(grid, excess)).mean(axis=1)
     log_likelihood = len(excess) * (np.log(grid / indices) - indices - 1)
@@ -98,7 +110,7 @@ def tail_index(weights: ArrayLike) -> float:
 
 def tail_limit(n_rows: int) -> float:
     """The tail index above which weighted means of so many rows are unreliable."""
-    return float(min(1 - 1 / np.log10(max(n_rows, 10)), 0.7))
+    return float(min(1 - 1 / np.log10(max(n_rows, 10)), SOUND_TAIL_INDEX))
 
 # %% ../../nbs/core/09_weights.ipynb #09c317fd
 LOG_RANGE = 300.0

@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Positions', 'Unpacked', 'Ruler', 'difference', 'unpack', 'pair_distance', 'sum_differences', 'number_levels',
-           'discrete_columns']
+__all__ = ['Positions', 'Unpacked', 'SUMMED_COLUMNS', 'MOST_SCREENED_LEVELS', 'Ruler', 'difference', 'unpack', 'pair_distance',
+           'sum_differences', 'number_levels', 'discrete_columns']
 
 # %% ../../nbs/filters/03_differences.ipynb #fc3aa724
 from typing import Any, NamedTuple, TypeAlias
@@ -89,6 +89,9 @@ def pair_distance(rows: Unpacked, ruler: Any, first: int, second: int) -> float:
     return total * (len(scales) / shared) if shared else np.inf
 
 # %% ../../nbs/filters/03_differences.ipynb #0d31b1ab
+SUMMED_COLUMNS = 512  # at a time: 4 kB of sums, which stay in the fastest cache
+
+
 @njit(cache=True, nogil=True)
 def _sum_sparse(
     rows: Unpacked, ruler: Any, centres: Positions, found: Positions, shares: Floats
@@ -112,7 +115,7 @@ def _sum_dense(
     sums, width = np.zeros(len(scales)), np.uint64(len(scales))
     starts, parts = np.empty(found[0].size + 3, np.uint64), np.empty(found[0].size + 3)
     is_plain = not squared and limits.min() == np.inf  # then the scales can wait until the end
-    for first in range(0, len(scales), 512):  # a slice of the sums stays in the fastest cache
+    for first in range(0, len(scales), SUMMED_COLUMNS):
         for row, centre in enumerate(centres):
             # Four neighbours a pass. The centre fills the last places, and adds nothing.
             own, count = np.uint64(centre) * width, 0
@@ -125,7 +128,9 @@ def _sum_dense(
             for at in range(0, count, 4):
                 others = starts[at], starts[at + 1], starts[at + 2], starts[at + 3]
                 weights = parts[at], parts[at + 1], parts[at + 2], parts[at + 3]
-                for column in range(np.uint64(first), min(np.uint64(first + 512), width)):
+                for column in range(
+                    np.uint64(first), min(np.uint64(first + SUMMED_COLUMNS), width)
+                ):
                     total, scale, limit = sums[column], scales[column], limits[column]
                     for step in range(4):
                         gap = abs(values[own + column] - values[others[step] + column])
@@ -143,6 +148,10 @@ def sum_differences(
     return (_sum_sparse if is_sparse else _sum_dense)(rows, tuple(ruler), centres, found, shares)
 
 # %% ../../nbs/filters/03_differences.ipynb #c7343054
+# A judgement: with more levels, comparing all pairs of the first rows costs more than it saves.
+MOST_SCREENED_LEVELS = 30
+
+
 @njit(cache=True, nogil=True)
 def number_levels(column: Floats, limit: int, numbers: Any) -> bool:
     """Whether a column has at most `limit` values besides NaN; if so, `numbers` numbers them."""
@@ -164,7 +173,7 @@ def number_levels(column: Floats, limit: int, numbers: Any) -> bool:
 def _few_levels(values: Floats, n_columns: int, limit: int) -> NDArray[np.bool_]:
     table, numbers = values.reshape(-1, n_columns), np.empty(len(values) // n_columns, np.float32)
     # Only a column with a repeat or a gap in its first rows can be discrete.
-    few = np.full(n_columns, len(table) <= limit or limit > 30)
+    few = np.full(n_columns, len(table) <= limit or limit > MOST_SCREENED_LEVELS)
     for first in range(0 if few[0] else limit + 1):
         for second in range(first + 1):
             upper, lower, is_same = table[first], table[second], first == second

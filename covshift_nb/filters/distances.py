@@ -6,8 +6,10 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Singles', 'EPSILON', 'TINY', 'Measure', 'PANEL', 'DEPTH', 'SLICE', 'Rough', 'in_threads', 'euclidean_measure',
-           'make_panels', 'manhattan_measure', 'gapped_measure', 'sparse_measure', 'choose_measure']
+__all__ = ['Singles', 'EPSILON', 'TINY', 'Measure', 'THREADED_OPERATIONS', 'WIDE_COLUMNS', 'WIDE_COLUMNS_PER_ROW',
+           'ALWAYS_WIDE_COLUMNS', 'CENTRED_ENTRIES', 'PANEL', 'DEPTH', 'SLICE', 'FILLING_COST', 'CENTRING_ROWS',
+           'MIRRORED_ROWS', 'MIRRORED_COLUMNS', 'STRIP', 'Rough', 'in_threads', 'euclidean_measure', 'make_panels',
+           'manhattan_measure', 'gapped_measure', 'sparse_measure', 'choose_measure']
 
 # %% ../../nbs/filters/04_distances.ipynb #7f5ee954
 from collections.abc import Callable, Iterator
@@ -48,21 +50,29 @@ class Rough(NamedTuple):
 Measure: TypeAlias = Callable[[Positions], Rough]  # takes the block's row numbers
 
 
+THREADED_OPERATIONS = 1.5e8  # a judgement of the least work that repays starting threads
+
+
 def in_threads(function: Callable[[int], Any], starts: range, operations: float) -> Iterator[Any]:
     """The function's results in order, from several threads if the work repays starting them."""
-    if operations < 1.5e8:
+    if operations < THREADED_OPERATIONS:
         yield from map(function, starts)
         return
     with own_threads() as threads, ThreadPoolExecutor(threads) as pool:
         yield from (pool.map if threads > 1 else map)(function, starts)
 
 # %% ../../nbs/filters/04_distances.ipynb #6ed90591
+# Judgements of where second looks cost more than double precision: columns, more per row, at most.
+WIDE_COLUMNS, WIDE_COLUMNS_PER_ROW, ALWAYS_WIDE_COLUMNS = 2000, 5, 20_000
+CENTRED_ENTRIES = 2**16  # at a time: 512 kB, to stay in the cache
+
+
 def euclidean_measure(X: Floats, ruler: Ruler) -> Measure:
     """Squared distances between the scaled rows of a dense table without gaps."""
     n_rows, n_columns = X.shape
-    is_wide = n_columns > min(2000 + 5 * n_rows, 20_000)
+    is_wide = n_columns > min(WIDE_COLUMNS + WIDE_COLUMNS_PER_ROW * n_rows, ALWAYS_WIDE_COLUMNS)
     points: Any = np.ones((n_rows, n_columns + 2), np.float64 if is_wide else np.float32)
-    centre, step = X.mean(axis=0), max(2**16 // n_columns, 1)
+    centre, step = X.mean(axis=0), max(CENTRED_ENTRIES // n_columns, 1)
     for start in range(0, n_rows, step):
         points[start : start + step, :-2] = (X[start : start + step] - centre) * ruler.scales
     points[:, -2] = np.einsum("ij,ij->i", points[:, :-2], points[:, :-2])
@@ -80,6 +90,8 @@ def euclidean_measure(X: Floats, ruler: Ruler) -> Measure:
 PANEL = 128  # rows
 DEPTH = 8  # columns added up before a sum is written back
 SLICE = 256  # columns added up before a sum joins the total, which keeps the rounding small
+# Judgements: the operations that filling an entry is worth, and enough rows to find a rough centre.
+FILLING_COST, CENTRING_ROWS = 100, 16
 
 
 @njit(cache=True, nogil=True)
@@ -117,12 +129,12 @@ def make_panels(X: Floats, ruler: Ruler, capped: NDArray[np.bool_]) -> tuple[Sin
     panels = memory[-memory.ctypes.data % 64 // 4 :][: np.prod(shape)].reshape(shape)
     values, size = unpack(X)[0], PANEL * X.shape[1]
     factors = np.where(capped, 1, -2) * ruler.scales
-    centres = np.fmin.reduce(X) if capped.all() else X[:: len(X) // 16 + 1].mean(axis=0)
+    centres = np.fmin.reduce(X) if capped.all() else X[:: len(X) // CENTRING_ROWS + 1].mean(axis=0)
 
     def fill(panel: int) -> None:
         _fill_panel(values[panel * size :][:size], centres, factors, places, panels[panel])
 
-    list(in_threads(fill, range(len(panels)), 100 * X.size))
+    list(in_threads(fill, range(len(panels)), FILLING_COST * X.size))
     _fill_levels(values, tuple(ruler), places, panels)
     return panels, int(n_plain)
 
@@ -210,6 +222,11 @@ def _mirror(matrix: Singles, start: int, stop: int) -> None:
                 target[other] = source[other]
 
 
+# So many rows' distances take 256 MB. The width that repays the copying is a judgement.
+MIRRORED_ROWS, MIRRORED_COLUMNS = 8000, 64
+STRIP = PANEL // 2  # rows per task; it must divide a panel
+
+
 def manhattan_measure(
     X: Floats, ruler: Ruler, every_row: bool = False, capped: NDArray[np.bool_] | None = None
 ) -> Measure:
@@ -223,14 +240,15 @@ def manhattan_measure(
     is_exact = ruler.cap == 1 and not ruler.limits.any()
     rounding = 0.0 if is_exact else (48 + X.shape[1] / SLICE) * EPSILON / 2
     width = len(sizes) + 16  # rows a power of two apart would compete for the same cache lines
-    is_mirrored = every_row and PANEL < len(X) <= 8000 and X.shape[1] > 64
+    is_mirrored = every_row and PANEL < len(X) <= MIRRORED_ROWS and X.shape[1] > MIRRORED_COLUMNS
     if is_mirrored:
         matrix = np.empty((len(X), width), np.float32)
 
         def fill_upper(start: int) -> None:
-            add(np.arange(start, min(start + 64, len(X))), start // PANEL, matrix[start:][:64])
+            stop = min(start + STRIP, len(X))
+            add(np.arange(start, stop), start // PANEL, matrix[start:stop])
 
-        list(in_threads(fill_upper, range(0, len(X), 64), len(X) * X.size))
+        list(in_threads(fill_upper, range(0, len(X), STRIP), len(X) * X.size))
 
     def measure(centres: Positions) -> Rough:
         if is_mirrored:

@@ -6,7 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['TIE', 'MAX_PAIRS', 'sum_over_neighbors']
+__all__ = ['TIE', 'MAX_PAIRS', 'BLOCK_DISTANCES', 'LEAST_BLOCK_ROWS', 'SHORT_ROWS', 'LONG_COLUMNS', 'ROW_OVERHEAD',
+           'sum_over_neighbors']
 
 # %% ../../nbs/filters/05_neighbors.ipynb #349c8b90
 from collections.abc import Callable
@@ -117,7 +118,11 @@ def _nearest(
             _settle(candidates[:count], exact[:count], found[row, group])
 
 # %% ../../nbs/filters/05_neighbors.ipynb #cfa0d9c6
-MAX_PAIRS = 500_000**2
+MAX_PAIRS = 500_000**2  # a judgement of the longest wait that is not a mistake
+# A budget of 16 MB for a block's distances, and a judgement of the fewest rows that repay a pass.
+BLOCK_DISTANCES, LEAST_BLOCK_ROWS = 2**22, 32
+# Judgements: a table this short and wide takes small blocks, and a row's fixed cost in operations.
+SHORT_ROWS, LONG_COLUMNS, ROW_OVERHEAD = 1000, 1000, 250
 
 
 def sum_over_neighbors(
@@ -144,8 +149,8 @@ def sum_over_neighbors(
     labels = np.array(labels, dtype=np.float64)
     shape = (2 if tolerance else int(labels.max()) + 1, min(n_neighbors, n_rows))
     # A power of two, so that no block straddles two panels; few long rows still make several.
-    most = PANEL if n_rows > 1000 or X.shape[1] < 1000 else 32
-    size = min(2 ** int(np.log2(max(2**22 / n_rows, 32))), most)
+    most = PANEL if n_rows > SHORT_ROWS or X.shape[1] < LONG_COLUMNS else LEAST_BLOCK_ROWS
+    size = min(2 ** int(np.log2(max(BLOCK_DISTANCES / n_rows, LEAST_BLOCK_ROWS))), most)
 
     def block(start: int) -> Floats:
         some = centres[start : start + size]
@@ -153,5 +158,5 @@ def sum_over_neighbors(
         _nearest(rows, tuple(ruler), tuple(measure(some)), some, labels, float(tolerance), found)
         return work(rows, some, found)
 
-    operations = len(centres) * (n_rows + 250) * (X.shape[1] + 250)  # with the cost per row
+    operations = len(centres) * (n_rows + ROW_OVERHEAD) * (X.shape[1] + ROW_OVERHEAD)
     return reduce(np.add, in_threads(block, range(0, len(centres), size), operations))

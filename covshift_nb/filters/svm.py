@@ -6,8 +6,9 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['MAX_EXACT_ROWS', 'MAX_KERNEL_ROWS', 'N_LANDMARKS', 'Machines', 'poster_kernel', 'solve_by_libsvm', 'violation',
-           'solve_squared_slack', 'squared_slack', 'solve_on_columns', 'ShrinkageSVC']
+__all__ = ['LIBSVM_ROWS', 'LIBSVM_RANGE', 'SOLVED_VIOLATION', 'MAX_NEWTON_STEPS', 'MAX_HALVINGS', 'MAX_EXACT_ROWS',
+           'MAX_KERNEL_ROWS', 'N_LANDMARKS', 'Machines', 'LINEAR_MATRIX_ROWS', 'poster_kernel', 'solve_by_libsvm',
+           'violation', 'solve_squared_slack', 'squared_slack', 'solve_on_columns', 'ShrinkageSVC']
 
 # %% ../../nbs/filters/10_svm.ipynb #0be17572
 from collections.abc import Callable
@@ -52,6 +53,7 @@ def poster_kernel(X: Matrix, Z: Matrix, coef0: float, degree: int, gamma: float)
 def solve_by_libsvm(kernel: Floats, signs: Floats, ridges: Floats) -> tuple[Floats, float]:
     """libsvm's coefficients and intercept on `kernel + diag(ridges)`, within a fixed effort."""
     diagonal = kernel.diagonal().copy()
+    # Judgements: a C that no multiplier reaches, and the effort to spend before Newton's method.
     machine = SVC(kernel="precomputed", C=1e12, tol=1e-7, max_iter=10 * len(signs))
     np.fill_diagonal(kernel, diagonal + ridges)  # in place, since a copy may take 800 MB
     with ignoring(ConvergenceWarning):
@@ -85,6 +87,13 @@ def _ridge_on(inside: Any, kernel: Floats, signs: Floats, ridges: Floats) -> tup
     return coefficients, intercept
 
 
+# Judgements: on fewer rows Newton's method alone is as quick, and at a kernel so many times its
+# ridge, libsvm's single precision leaves noise.
+LIBSVM_ROWS, LIBSVM_RANGE = 120, 1e6
+# Judgements: ten times libsvm's tolerance counts as solved, and ample limits for Newton's method.
+SOLVED_VIOLATION, MAX_NEWTON_STEPS, MAX_HALVINGS = 1e-6, 500, 40
+
+
 def solve_squared_slack(kernel: Floats, signs: Floats, ridges: Floats) -> tuple[Floats, float]:
     """Coefficients and intercept of the hard-margin SVM on `kernel + diag(ridges)`."""
 
@@ -94,16 +103,16 @@ def solve_squared_slack(kernel: Floats, signs: Floats, ridges: Floats) -> tuple[
         return coefficients @ scores + slack @ (slack / ridges), slack > 0
 
     coefficients, intercept = np.zeros(len(signs)), 0.0
-    # On few rows Newton's method alone is as quick, and on huge values libsvm's answer is noise.
-    if len(signs) > 120 and kernel.diagonal().max() < 1e6 * ridges.min():
+    if len(signs) > LIBSVM_ROWS and kernel.diagonal().max() < LIBSVM_RANGE * ridges.min():
         coefficients, intercept = solve_by_libsvm(kernel, signs, ridges)
-        if violation(kernel @ coefficients + intercept, coefficients, signs, ridges) < 1e-6:
+        scores = kernel @ coefficients + intercept
+        if violation(scores, coefficients, signs, ridges) < SOLVED_VIOLATION:
             return coefficients, intercept
     value, inside = objective(coefficients, intercept)
     inside = inside if inside.any() else coefficients != 0
-    for _ in range(500):
+    for _ in range(MAX_NEWTON_STEPS):
         goal, goal_intercept = _ridge_on(inside, kernel, signs, ridges)
-        for step in 0.5 ** np.arange(40):
+        for step in 0.5 ** np.arange(MAX_HALVINGS):
             trial = goal + (1 - step) * (coefficients - goal)
             trial_intercept = goal_intercept + (1 - step) * (intercept - goal_intercept)
             trial_value, now_inside = objective(trial, trial_intercept)
@@ -126,6 +135,7 @@ def squared_slack(margins: Floats) -> Derivatives:
 
 def _liblinear_start(X: Matrix, signs: Floats, weights: Floats, C: float) -> Solution:
     rows = sparse.csr_matrix((X.data, X.indices, X.indptr), X.shape)  # takes 32-bit indices
+    # Judgements: a start need only be rough, and a larger constant column frees the intercept.
     machine = LinearSVC(C=C, dual=True, intercept_scaling=3, max_iter=100, random_state=0)
     with ignoring(ConvergenceWarning):
         machine.fit(rows, signs, weights)
@@ -155,6 +165,7 @@ def solve_on_columns(
     return design.scorer(np.vstack(parameters))
 
 # %% ../../nbs/filters/10_svm.ipynb #418aded3
+# Judgements that keep to the memory in the table above, and to a bearable time.
 MAX_EXACT_ROWS, MAX_KERNEL_ROWS, N_LANDMARKS = 10_000, 250_000, 1_000
 Machines = tuple[Matrix, Floats, Floats, Floats | None]  # vectors, duals, intercepts, slopes
 
@@ -264,13 +275,16 @@ class ShrinkageSVC(ClassifierMixin, BaseEstimator):
         return tags
 
 # %% ../../nbs/filters/10_svm.ipynb #a5536987
+LINEAR_MATRIX_ROWS = 1000  # a judgement: beyond, even a wide table is quicker on its columns
+
+
 def _choose_route(model: ShrinkageSVC, X: Matrix) -> Callable[..., Machines]:
     for name, value in [("coef0", model.coef0), ("gamma", model.gamma)]:
         if not (isinstance(value, Real) and 0 <= float(value) < np.inf):
             raise ValueError(f"{name} must be a number of at least 0, not {value!r}.")
     check_scalar(model.degree, "degree", Integral, min_val=0)
     check_positive("shrinkage", model.shrinkage)
-    if model.degree == 1 and not model.gamma and X.shape[0] > min(X.shape[1], 1000):
+    if model.degree == 1 and not model.gamma and X.shape[0] > min(X.shape[1], LINEAR_MATRIX_ROWS):
         return _fit_linear
     return _fit_on_matrix if X.shape[0] <= MAX_EXACT_ROWS else _fit_low_rank
 

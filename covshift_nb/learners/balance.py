@@ -6,8 +6,11 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['MIN_GUESSES', 'shares_of', 'candidate_shares', 'neighbour_graph', 'smooth', 'discord', 'Lesson', 'judge',
-           'give_lesson']
+__all__ = ['PAST_TRAINED', 'PAST_EVEN', 'N_CANDIDATES', 'STEPS_TO_PREDICTED', 'SINGLE_TILT', 'MOST_TILTED_CLASSES',
+           'MOST_SHRINKING', 'COMPARED_ROWS', 'SMOOTHING_ROUNDS', 'NEIGHBOURS_PER_ROOT', 'NEIGHBOUR_RANGE',
+           'MIN_GUESSES', 'ERROR_FLOOR', 'DOUBT_WEIGHTS', 'MOST_DOUBT_FACTOR', 'FIRST_SMOOTHING', 'LAST_SMOOTHING',
+           'USELESS_DISCORD', 'shares_of', 'candidate_shares', 'neighbour_graph', 'smooth', 'discord', 'Lesson',
+           'judge', 'give_lesson']
 
 # %% ../../nbs/learners/15_balance.ipynb #a7d78ba3
 from typing import NamedTuple
@@ -31,19 +34,31 @@ def shares_of(codes: Rows, n_classes: int, weights: Floats | None = None) -> Flo
     return totals / totals.sum()
 
 
+# All chosen on the development data. Two classes: log odds this far past the trained and even ones.
+PAST_TRAINED, PAST_EVEN, N_CANDIDATES = 1.5, 2.5, 11
+# More classes: steps towards the predicted shares, and a tilt of each class, if they are few.
+STEPS_TO_PREDICTED, SINGLE_TILT, MOST_TILTED_CLASSES = (0, 0.5, 1, 1.5), 1.2, 5
+MOST_SHRINKING = 10  # a class that is never predicted is taken to be so many times rarer
+
+
 def candidate_shares(trained: Floats, predicted: Floats) -> Floats:
     """Class shares worth trying, one set per row."""
-    towards_predicted = np.log(np.maximum(predicted, trained / 10) / trained)
+    towards_predicted = np.log(np.maximum(predicted, trained / MOST_SHRINKING) / trained)
     if len(trained) == 2:
         odds = np.log(trained[1] / trained[0])
-        grid = np.linspace(min(odds - 1.5, -2.5), max(odds + 1.5, 2.5), 11)
+        low, high = min(odds - PAST_TRAINED, -PAST_EVEN), max(odds + PAST_TRAINED, PAST_EVEN)
+        grid = np.linspace(low, high, N_CANDIDATES)
         tilts = np.vstack([np.outer(grid - odds, [0, 1]), towards_predicted])
     else:
-        single = 1.2 * np.eye(len(trained))[: len(trained) if len(trained) <= 5 else 0]
-        tilts = np.vstack([np.outer([0, 0.5, 1, 1.5], towards_predicted), single, -single])
+        n_tilted = len(trained) if len(trained) <= MOST_TILTED_CLASSES else 0
+        single = SINGLE_TILT * np.eye(len(trained))[:n_tilted]
+        tilts = np.vstack([np.outer(STEPS_TO_PREDICTED, towards_predicted), single, -single])
     return softmax(np.log(trained) + tilts, axis=1)
 
 # %% ../../nbs/learners/15_balance.ipynb #1f9f684c
+COMPARED_ROWS = 1024  # at a time: a budget of 41 MB for their cosines with 10,000 others
+
+
 def neighbour_graph(rows: Matrix, n_neighbours: int) -> Matrix:
     """The sparse matrix that averages over each row's neighbours."""
     n_rows, mean = rows.shape[0], np.asarray(rows.mean(axis=0)).ravel()
@@ -51,7 +66,7 @@ def neighbour_graph(rows: Matrix, n_neighbours: int) -> Matrix:
     length = np.sqrt(np.maximum(row_norms(rows, squared=True) - 2 * offset, 1e-6))
     nearest = np.empty((n_rows, n_neighbours), dtype=np.intp)
     likeness = np.empty(nearest.shape)
-    for batch in gen_batches(n_rows, 1024):
+    for batch in gen_batches(n_rows, COMPARED_ROWS):
         products = safe_sparse_dot(rows[batch], rows.T, dense_output=True)
         cosine = (products - offset[batch, None] - offset) / length[batch, None] / length
         np.fill_diagonal(cosine[:, batch], -np.inf)
@@ -62,10 +77,13 @@ def neighbour_graph(rows: Matrix, n_neighbours: int) -> Matrix:
     return normalize(links + links.T, "l1")
 
 # %% ../../nbs/learners/15_balance.ipynb #1c93d3e4
+SMOOTHING_ROUNDS = 20  # at the greatest strength in use, 0.7, these leave an error under 0.1%
+
+
 def smooth(graph: Matrix, scores: Floats, strength: float) -> Floats:
     """Scores blended with their neighbours', who get the share `strength`."""
     smoothed = scores
-    for _ in range(20):
+    for _ in range(SMOOTHING_ROUNDS):
         smoothed = (1 - strength) * scores + strength * (graph @ smoothed)
     return smoothed
 
@@ -76,7 +94,13 @@ def discord(graph: Matrix, codes: Rows) -> float:
     return float(1 - (standardize(own) * standardize(graph @ own)).mean())
 
 # %% ../../nbs/learners/15_balance.ipynb #91631e4f
-MIN_GUESSES = 4
+# All chosen on the development data. A row has half the root of the rows as neighbours, in a range.
+NEIGHBOURS_PER_ROOT, NEIGHBOUR_RANGE = 0.5, (3, 15)
+MIN_GUESSES = 4  # rows of each class, under any candidate
+# The doubt's formula, and the most by which further classes multiply it.
+ERROR_FLOOR, DOUBT_WEIGHTS, MOST_DOUBT_FACTOR = 0.01, (4, 3), 3
+# The neighbours' share in the first scores and in the last, which is nothing from this discord on.
+FIRST_SMOOTHING, LAST_SMOOTHING, USELESS_DISCORD = 0.5, 0.7, 0.3
 
 
 class Lesson(NamedTuple):
@@ -93,7 +117,7 @@ def judge(scores: Floats, shares: Floats, first: Floats, graph: Matrix) -> dict[
     codes, _ = guess_labels(scores, shares)
     disbelief = -log_softmax(first, axis=1)[np.arange(len(codes)), codes].mean()
     errors = {"disbelief": disbelief, "discord": discord(graph, codes)}
-    return errors | {"doubt": np.log(np.array([*errors.values()]) + 0.01) @ [4, 3]}
+    return errors | {"doubt": np.log(np.array([*errors.values()]) + ERROR_FLOOR) @ DOUBT_WEIGHTS}
 
 
 def give_lesson(
@@ -101,16 +125,19 @@ def give_lesson(
 ) -> Lesson:
     """Teach under each candidate balance, and blend the results by how far each is believed."""
     n_rows, n_classes = first.shape
-    graph = neighbour_graph(teacher.rows[-n_rows:], int(np.clip(np.sqrt(n_rows) / 2, 3, 15)))
+    n_neighbours = int(np.clip(NEIGHBOURS_PER_ROOT * np.sqrt(n_rows), *NEIGHBOUR_RANGE))
+    graph = neighbour_graph(teacher.rows[-n_rows:], n_neighbours)
     candidates = candidate_shares(trained, shares_of(first.argmax(axis=1), n_classes))
     candidates = normalize(np.maximum(candidates, MIN_GUESSES / n_rows), "l1")
-    start = smooth(graph, first, 0.5)
+    start = smooth(graph, first, FIRST_SMOOTHING)
     ends = Parallel(n_jobs, prefer="threads")(delayed(teacher.teach)(start, s) for s in candidates)
     runs = pd.DataFrame(
         {"shares": shares} | judge(scores, shares, first, graph)
         for scores, shares in zip(ends, candidates, strict=True)
     )
-    runs["belief"] = belief = softmax(-min(n_classes - 1, 3) * runs["doubt"].to_numpy())
+    doubts = min(n_classes - 1, MOST_DOUBT_FACTOR) * runs["doubt"].to_numpy()
+    runs["belief"] = belief = softmax(-doubts)
     left = float(belief @ runs["discord"])
-    blend = smooth(graph, np.tensordot(belief, ends, 1), 0.7 * np.sqrt(max(1 - left / 0.3, 0)))
+    strength = LAST_SMOOTHING * np.sqrt(max(1 - left / USELESS_DISCORD, 0))
+    blend = smooth(graph, np.tensordot(belief, ends, 1), strength)
     return Lesson(standardize(blend), belief @ candidates, left, runs)

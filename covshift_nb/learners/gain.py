@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['N_TREES', 'MAX_FOREST_ROWS', 'Outputs', 'Gain', 'estimate_gain', 'forest_features', 'cross_fit_forest',
-           'foresee_residuals']
+__all__ = ['N_TREES', 'MAX_FOREST_ROWS', 'LEAST_OFFERED_COLUMNS', 'THREADED_ROWS', 'Outputs', 'Gain', 'estimate_gain',
+           'forest_features', 'cross_fit_forest', 'foresee_residuals']
 
 # %% ../../nbs/learners/11_gain.ipynb #6b2352c4
 from collections.abc import Sequence
@@ -52,8 +52,8 @@ def estimate_gain(
     return Gain(float(foreseen + correction), float(standard_error), float(foreseen))
 
 # %% ../../nbs/learners/11_gain.ipynb #06b207bb
-N_TREES = 20
-MAX_FOREST_ROWS = 4000
+# Judgements of foresight against time: the forest's size, and the least columns offered to a cut.
+N_TREES, MAX_FOREST_ROWS, LEAST_OFFERED_COLUMNS = 20, 4000, 16
 
 
 def forest_features(tables: list[Matrix]) -> Matrix:
@@ -68,7 +68,7 @@ def _forest_predictions(X: Matrix, y: Floats, X_new: Matrix, leaf: int, seed: in
     tree = ExtraTreeRegressor(
         min_samples_leaf=leaf,
         max_depth=32,
-        max_features=min(X.shape[1], max(16, int(np.sqrt(X.shape[1])))),
+        max_features=min(X.shape[1], max(LEAST_OFFERED_COLUMNS, int(np.sqrt(X.shape[1])))),
         random_state=np.random.RandomState(seed),
     )
     X = X.tocsc() if sparse.issparse(X) else X
@@ -80,6 +80,10 @@ def _forest_predictions(X: Matrix, y: Floats, X_new: Matrix, leaf: int, seed: in
     return np.reshape(total, (X_new.shape[0], -1)) / N_TREES
 
 # %% ../../nbs/learners/11_gain.ipynb #7d34f250
+# A judgement: on fewer rows the time goes to Python, where threads only get in each other's way.
+THREADED_ROWS = 700
+
+
 def cross_fit_forest(
     features: Matrix, fold: Any, y: Floats, leaf: int = 2, random_state: Seed = 0
 ) -> Floats:
@@ -91,16 +95,15 @@ def cross_fit_forest(
             features[rows], y[rows], features[inside], leaf, seed
         )
 
-    generator, predicted, plans = (
-        make_generator(random_state),
-        np.zeros((len(fold), y.shape[1])),
-        [],
-    )
+    generator, plans = make_generator(random_state), []
+    predicted = np.zeros((len(fold), y.shape[1]))
     for number in np.unique(fold):
         rows = generator.permutation(np.flatnonzero(fold[: len(y)] != number))[:MAX_FOREST_ROWS]
         plans.append((number, rows, int(generator.integers(2**31))))
-    # On few rows the time goes to Python, where threads only get in each other's way.
-    with own_threads() as threads, ThreadPoolExecutor(threads if len(y) > 700 else 1) as pool:
+    with (
+        own_threads() as threads,
+        ThreadPoolExecutor(threads if len(y) > THREADED_ROWS else 1) as pool,
+    ):
         list(pool.map(lambda plan: fill(*plan), plans))
     return predicted
 

@@ -6,13 +6,15 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['PENALTY', 'N_FOLDS', 'N_ROUNDS', 'GUESS_WEIGHT', 'log_scores', 'lead', 'cut_off', 'match_shares', 'guess_labels',
-           'cast_votes', 'ridge_values', 'teaching_rows', 'make_kernel', 'held_out_values', 'standardize', 'Teacher']
+__all__ = ['MATCHING_ROUNDS', 'Product', 'PENALTY', 'TEXT_FILLED_SHARE', 'WORD_SMOOTHING', 'STRETCH_POWER', 'N_FOLDS', 'N_ROUNDS',
+           'FIRST_PORTION', 'GUESS_WEIGHT', 'GUESS_RAMP', 'LAST_SHARE', 'LEARNED_SHARE', 'FIRST_SHARE', 'log_scores',
+           'lead', 'cut_off', 'match_shares', 'guess_labels', 'cast_votes', 'ridge_values', 'teaching_rows',
+           'make_kernels', 'held_out_values', 'standardize', 'Teacher']
 
 # %% ../../nbs/learners/14_self_training.ipynb #b68e7d23
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -45,10 +47,13 @@ def cut_off(values: Floats, share: float) -> float:
     return float(edges[gap] + edges[gap + 1]) / 2
 
 
+MATCHING_ROUNDS = 8  # a judgement: each class's cut disturbs the others', less in every round
+
+
 def match_shares(scores: Floats, shares: Floats) -> Floats:
     """The bias for each class under which it is the best-scoring one in its share of the rows."""
     bias = np.zeros(len(shares))
-    for code in [1] if len(shares) == 2 else list(range(len(shares))) * 8:
+    for code in [1] if len(shares) == 2 else list(range(len(shares))) * MATCHING_ROUNDS:
         bias[code] -= cut_off(lead(scores + bias, code), shares[code])
     return bias - bias.mean()
 
@@ -72,10 +77,11 @@ def cast_votes(codes: Rows, weights: Floats, n_classes: int) -> Floats:
     return (sides[0] - sides[1]) * weights.sum() / 2
 
 # %% ../../nbs/learners/14_self_training.ipynb #a57bb31b
-PENALTY = 2.0
+Product: TypeAlias = Callable[[Floats], Floats]
+PENALTY = 2.0  # for rows of unit length; chosen on the benchmark's development data
 
 
-def ridge_values(kernel: Callable[[Floats], Floats], votes: Floats, n_steps: int = 6) -> Floats:
+def ridge_values(kernel: Product, votes: Floats, n_steps: int = 6) -> Floats:
     """Fitted values for each column of votes. `kernel` multiplies by the rows' inner products."""
     root, share = np.sqrt(np.abs(votes)), _unit_sums(np.abs(votes))
     direction = residual = root * np.sign(votes)
@@ -93,10 +99,16 @@ def ridge_values(kernel: Callable[[Floats], Floats], votes: Floats, n_steps: int
     return values
 
 # %% ../../nbs/learners/14_self_training.ipynb #2a241ab2
+# A judgement: word counts fill far less of a table than this, and measurements far more.
+TEXT_FILLED_SHARE = 0.25
+# Chosen on the development data: the count added to each side of a word, and its stretch's power.
+WORD_SMOOTHING, STRETCH_POWER = 0.05, 0.75
+
+
 def teaching_rows(rows: Matrix) -> Matrix:
     """Rows of about unit length, in single precision: sparse for text, and otherwise dense."""
     filled = rows.count_nonzero() if sparse.issparse(rows) else np.count_nonzero(rows)
-    if filled > rows.shape[0] * rows.shape[1] / 4:
+    if filled > rows.shape[0] * rows.shape[1] * TEXT_FILLED_SHARE:
         scaled = StandardScaler().fit_transform(rows.toarray() if sparse.issparse(rows) else rows)
         return (scaled / np.sqrt(rows.shape[1])).astype(np.float32)
     words = sparse.csr_array(rows, dtype=np.float64, copy=True)
@@ -108,26 +120,35 @@ def teaching_rows(rows: Matrix) -> Matrix:
     return sparse.csr_array(normalize(words), dtype=np.float32)
 
 
-def make_kernel(rows: Matrix, votes: Floats) -> Callable[[Floats], Floats]:
-    """Multiplication by the rows' inner products, as stretched for each column of votes."""
+def make_kernels(rows: Matrix) -> Callable[[Floats], Product]:
+    """From votes to multiplication by the rows' inner products, as stretched for each column."""
     if not sparse.issparse(rows):
-        return lambda pull: rows @ (rows.T @ pull)
-    sizes, columns = abs(rows).T, rows.T
-    for_it, against = (sizes @ np.maximum(side, 0) + 0.05 for side in (votes, -votes))
-    ratio = for_it / against * (against.sum(axis=0) / for_it.sum(axis=0))
-    squared_stretch = np.abs(np.log(ratio)) ** 1.5
-    length = np.sqrt(rows.power(2) @ squared_stretch + 1e-9)
-    return lambda pull: rows @ (squared_stretch * (columns @ (pull / length))) / length
+        return lambda _: lambda pull: rows @ (rows.T @ pull)
+    sizes, squares, columns = abs(rows).T, rows.power(2), rows.T
+
+    def stretched(votes: Floats) -> Product:
+        for_it, against = (sizes @ np.maximum(side, 0) + WORD_SMOOTHING for side in (votes, -votes))
+        ratio = for_it / against * (against.sum(axis=0) / for_it.sum(axis=0))
+        squared_stretch = np.abs(np.log(ratio)) ** (2 * STRETCH_POWER)
+        length = np.sqrt(squares @ squared_stretch + 1e-9)
+        return lambda pull: rows @ (squared_stretch * (columns @ (pull / length))) / length
+
+    return stretched
 
 # %% ../../nbs/learners/14_self_training.ipynb #4cbbc59c
-N_FOLDS, N_ROUNDS = 4, 8
-GUESS_WEIGHT = 1.5
+# All chosen on the development data. The circle starts at this portion of each guessed class.
+N_FOLDS, N_ROUNDS, FIRST_PORTION = 4, 8, 0.3
+# A guess's weight climbs from 0 to its full value over the outer third of the circle.
+GUESS_WEIGHT, GUESS_RAMP = 1.5, 3
+# What the new scores take from the last round's, the teacher's and the first model's.
+LAST_SHARE, LEARNED_SHARE, FIRST_SHARE = 0.5, 0.425, 0.075
 
 
-def held_out_values(rows: Matrix, votes: Floats, fold: Rows) -> Floats:
+def held_out_values(kernels: Callable[[Floats], Product], votes: Floats, fold: Rows) -> Floats:
     """Scores for each class, from the teacher that ignores the row's fold. Fold -1 always votes."""
-    ballots = np.hstack([votes * (fold != k)[:, None] for k in range(N_FOLDS)], dtype=rows.dtype)
-    values = ridge_values(make_kernel(rows, ballots), ballots).reshape(len(fold), N_FOLDS, -1)
+    columns = [votes * (fold != k)[:, None] for k in range(N_FOLDS)]
+    ballots: Any = np.hstack(columns, dtype=np.float32)  # as the teaching rows are
+    values = ridge_values(kernels(ballots), ballots).reshape(len(fold), N_FOLDS, -1)
     own = values[np.arange(len(fold)), fold].astype(np.float64)
     return np.hstack([-own, own]) if own.shape[1] == 1 else own
 
@@ -152,13 +173,15 @@ class Teacher:
         """From the first scores of the target to the last, if its classes have these shares."""
         generator, n_train = make_generator(self.seed), len(self.votes)
         groups = np.arange(len(first)) if self.groups is None else self.groups
+        kernels = make_kernels(self.rows)
         scores = first = standardize(first)
-        for portion in np.linspace(0.3, 1, N_ROUNDS):
+        for portion in np.linspace(FIRST_PORTION, 1, N_ROUNDS):
             codes, depth = guess_labels(scores, shares)
-            # The weight climbs from 0 to 1 over the outer third of the circle.
-            weights = GUESS_WEIGHT * np.clip(3 * (depth - 1 + portion) / portion, 0, 1)
+            weights = GUESS_WEIGHT * np.clip(GUESS_RAMP * (depth - 1 + portion) / portion, 0, 1)
             votes = np.vstack([self.votes, cast_votes(codes, weights, len(shares))])
             fold = np.append(np.full(n_train, -1), deal_folds(groups, None, N_FOLDS, generator))
-            learned = standardize(held_out_values(self.rows, votes, fold)[n_train:])
-            scores = standardize(0.5 * scores + 0.425 * learned + 0.075 * first)
+            learned = standardize(held_out_values(kernels, votes, fold)[n_train:])
+            scores = standardize(
+                LAST_SHARE * scores + LEARNED_SHARE * learned + FIRST_SHARE * first
+            )
         return scores

@@ -6,8 +6,10 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['MIN_TRAINING_AUC', 'SHARPNESS', 'LESSON_WEIGHT', 'MAX_TEACHING_ROWS', 'MIN_CLASS_ROWS', 'as_numbers', 'tame',
-           'ranking_error', 'Rehearsal', 'rehearse', 'shares_to_predict', 'soft_labels', 'TransductiveClassifier']
+__all__ = ['MIN_TRAINING_AUC', 'PROBABILITY_FLOOR', 'TEXT_SLACK', 'TABLE_SLACK', 'SHARPNESS', 'LESSON_WEIGHT', 'TRUSTED_GAPS',
+           'TRUSTED_DISCORDS', 'KEPT_ON_TEXT', 'KEPT_ON_TABLES', 'KEPT_ROWS', 'LEAST_TAUGHT_PART', 'MAX_TEACHING_ROWS',
+           'MIN_CLASS_ROWS', 'MIN_TARGET_ROWS_PER_CLASS', 'as_numbers', 'tame', 'ranking_error', 'Rehearsal',
+           'rehearse', 'shares_to_predict', 'soft_labels', 'TransductiveClassifier']
 
 # %% ../../nbs/learners/16_transductive.ipynb #b398d603
 from dataclasses import replace
@@ -44,6 +46,7 @@ from covshift_nb.learners.self_training import (
     held_out_values,
     lead,
     log_scores,
+    make_kernels,
     match_shares,
     standardize,
     teaching_rows,
@@ -68,12 +71,15 @@ def as_numbers(estimator: BaseEstimator, rows: Table, y: Any) -> Matrix:
         return fit_encoder(rows).transform(rows)
 
 # %% ../../nbs/learners/16_transductive.ipynb #6c77ca60
-MIN_TRAINING_AUC = 0.65
+# Chosen on the benchmark's development data, as are the constants of the next section.
+MIN_TRAINING_AUC, PROBABILITY_FLOOR = 0.65, 1e-3
+# The teacher's error may reach this multiple of the estimator's, plus this much.
+TEXT_SLACK, TABLE_SLACK = (2, 0.03), (1.1, 0.003)
 
 
 def tame(scores: Floats) -> Floats:
     """Centred scores, in which a probability of exactly 0, as trees give, does no damage."""
-    logs = np.log(softmax(scores, axis=1) + 1e-3)
+    logs = np.log(softmax(scores, axis=1) + PROBABILITY_FLOOR)
     return logs - logs.mean(axis=1, keepdims=True)
 
 
@@ -95,7 +101,8 @@ class Rehearsal(NamedTuple):
         """Why self-training should not go ahead, if it should not."""
         if 1 - self.error < MIN_TRAINING_AUC:
             return f"with a held-out AUC of {1 - self.error:.2f}, it cannot teach"
-        if self.teacher_error > (2 * self.error + 0.03 if is_text else 1.1 * self.error + 0.003):
+        multiple, margin = TEXT_SLACK if is_text else TABLE_SLACK
+        if self.teacher_error > multiple * self.error + margin:
             return "it ranks the training rows better than a linear teacher could"
         return None
 
@@ -109,36 +116,42 @@ def rehearse(task: Task, kept: Rows, weights: Floats, teacher: Teacher, fold: Ro
         X, y = take_rows(task.given.X, kept[train]), task.classes[codes[train]]
         model = fit_inner(task.estimator, X, y, weights[train], task.given.seed)
         scores[held] = tame(log_scores(model, take_rows(task.given.X, kept[held])))
-    taught = held_out_values(teacher.rows[: len(kept)], teacher.votes, fold)
+    taught = held_out_values(make_kernels(teacher.rows[: len(kept)]), teacher.votes, fold)
     error, teacher_error = (ranking_error(codes, each, weights) for each in (scores, taught))
     return Rehearsal(error, teacher_error, float(scores.std()))
 
 # %% ../../nbs/learners/16_transductive.ipynb #ef2fbe46
-SHARPNESS, LESSON_WEIGHT = 1.25, 2.0
+SHARPNESS, LESSON_WEIGHT = 1.25, 2.0  # of the soft labels; a training row weighs 1
+# Trust in the teacher's shares rises over these gaps, and falls over these discords.
+TRUSTED_GAPS, TRUSTED_DISCORDS = (0.06, 0.16), (0.1, 0.3)
+# The first model keeps this share of the scores, plus the share of so many rows in the target.
+KEPT_ON_TEXT, KEPT_ON_TABLES, KEPT_ROWS = 0.1, 0.4, 15
+# A class that is hardly ever predicted is still taught, at this part of the teacher's share.
+LEAST_TAUGHT_PART = 0.7
 
 
 def shares_to_predict(lesson: Lesson, first: Floats) -> Floats:
     """How often to predict each class."""
     predicted = shares_of(first.argmax(axis=1), first.shape[1])
     gap = np.abs(lesson.shares - predicted).sum() / 2
-    trust = np.interp(gap, [0.06, 0.16], [0, 1]) * np.interp(lesson.discord, [0.1, 0.3], [1, 0])
+    trust = np.interp(gap, TRUSTED_GAPS, [0, 1])
+    trust *= np.interp(lesson.discord, TRUSTED_DISCORDS, [1, 0])
     return trust * lesson.shares + (1 - trust) * predicted
 
 
 def soft_labels(lesson: Lesson, first: Floats, is_text: bool) -> tuple[Rows, Rows, Floats]:
     """Target rows, each listed twice, with a class code and a weight for each entry."""
-    kept = min((0.1 if is_text else 0.4) + 15 / len(first), 1)
+    kept = min((KEPT_ON_TEXT if is_text else KEPT_ON_TABLES) + KEPT_ROWS / len(first), 1)
     scores = (1 - kept) * lesson.scores + kept * standardize(first)
-    # A class that is hardly ever predicted must still be taught.
-    shares = np.maximum(shares_to_predict(lesson, first), 0.7 * lesson.shares)
+    shares = np.maximum(shares_to_predict(lesson, first), LEAST_TAUGHT_PART * lesson.shares)
     scores = SHARPNESS * (scores + match_shares(scores, shares / shares.sum()))
     codes = np.argsort(scores, axis=1)[:, -2:]
     weights = LESSON_WEIGHT * softmax(np.take_along_axis(scores, codes, axis=1), axis=1)
     return np.repeat(np.arange(len(first)), 2), codes.ravel(), weights.ravel()
 
 # %% ../../nbs/learners/16_transductive.ipynb #a26510a1
-MAX_TEACHING_ROWS = 10_000
-MIN_CLASS_ROWS = 6
+# Judgements: the most rows worth a graph of all pairs, and the fewest per class in each sample.
+MAX_TEACHING_ROWS, MIN_CLASS_ROWS, MIN_TARGET_ROWS_PER_CLASS = 10_000, 6, 4 * MIN_GUESSES
 
 
 def _draw_training_rows(task: Task, weights: Floats) -> Rows:
@@ -163,10 +176,8 @@ def _fit_student(
 ) -> Any:
     assert task.classes is not None and task.codes is not None
     rows, codes, guess_weights = labels
-    X, y = (
-        stack_tables(task.given.X, take_rows(target, rows)),
-        task.classes[np.append(task.codes, codes)],
-    )
+    X = stack_tables(task.given.X, take_rows(target, rows))
+    y = task.classes[np.append(task.codes, codes)]
     weights = np.append(weights, guess_weights * weights[weights > 0].mean())
     return fit_inner(task.estimator, X, y, weights, task.given.seed)
 
@@ -258,7 +269,7 @@ class TransductiveClassifier(ClassifierMixin, Wrapper):
         drawn = make_generator(task.given.seed).permutation(count_rows(task.given.X_target))
         if np.bincount(task.codes[kept], minlength=n_classes).min() < MIN_CLASS_ROWS:
             return "there are too few training rows of some class"
-        if len(drawn) < 4 * MIN_GUESSES * n_classes:
+        if len(drawn) < MIN_TARGET_ROWS_PER_CLASS * n_classes:
             return "there are too few target rows"
         target = take_rows(task.given.X_target, drawn := drawn[:MAX_TEACHING_ROWS])
         first = tame(log_scores(self.estimator_, target))

@@ -6,8 +6,11 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['WIDE', 'DenseViewer', 'SparseViewer', 'bend', 'fit_candidates', 'Blend', 'stack', 'Ensemble', 'fit_ensemble',
-           'AutoRatio', 'importance_weights']
+__all__ = ['FULLEST_COLUMNS', 'TELLING_COLUMNS', 'N_TOPICS', 'FALSE_COLUMN_CHANCE', 'WIDE', 'CURVE_PRICE', 'PLACING_ROWS',
+           'ROWS_PER_LANDMARK', 'LANDMARK_RANGE', 'FEW_CLUSTERS', 'MANY_CLUSTERS', 'MANY_CLUSTERS_ROWS',
+           'BROAD_SHARPNESS', 'LOCAL_SHARPNESS', 'LOCAL_COLUMNS', 'LOCAL_LANDMARKS', 'PRICE_PER_HANDICAP',
+           'BLEND_TOLERANCE', 'LEAST_SHARE', 'VIEWED_ENTRIES', 'LEVELS_PRICE', 'DenseViewer', 'SparseViewer', 'bend',
+           'fit_candidates', 'Blend', 'stack', 'Ensemble', 'fit_ensemble', 'AutoRatio', 'importance_weights']
 
 # %% ../../nbs/ratios/15_auto.ipynb #7ca584ad
 import sys
@@ -39,9 +42,10 @@ from covshift_nb.core.inputs import (
 from ..core.kernels import stack_rows
 from ..core.lazy import is_lazy
 from ..core.weights import WeightScale
-from .calibration import Curve, calibrate
+from .calibration import SHAPE_GAIN, Curve, calibrate
 from .held_out import Pool, draw_sample, trust
 from .identity import BaseRatio, LogRatios
+from .penalty import N_FOLDS
 from .sharp_models import level_effects, sparse_model, tree_model
 from covshift_nb.ratios.smooth_models import (
     ClusterFeatures,
@@ -85,6 +89,12 @@ def _presence_gains(pool: Pool, rows: Matrix) -> Floats:
     return rel_entr(cells, expected).sum(axis=(0, 1))
 
 
+# Judgements of detail against time: the summary's fullest and most telling columns, and its topics.
+FULLEST_COLUMNS, TELLING_COLUMNS, N_TOPICS = 16, 16, 12
+# A strict judgement, since these columns are picked with the labels in sight at no price.
+FALSE_COLUMN_CHANCE = 0.003
+
+
 class SparseViewer:
     """The view of sparse rows."""
 
@@ -95,13 +105,13 @@ class SparseViewer:
         sizes = np.bincount(rows.indices, np.abs(rows.data), rows.shape[1])
         self.unit = np.where(sizes > 0, sizes / filled, 1.0)
         gains = _presence_gains(pool, rows)
-        telling = np.argsort(-gains, kind="stable")[:16]
-        telling = telling[gains[telling] > chdtri(1, 0.003 / len(gains)) / 2]
-        self.columns = np.union1d(np.argsort(-filled, kind="stable")[:16], telling)
+        telling = np.argsort(-gains, kind="stable")[:TELLING_COLUMNS]
+        telling = telling[gains[telling] > chdtri(1, FALSE_COLUMN_CHANCE / len(gains)) / 2]
+        self.columns = np.union1d(np.argsort(-filled, kind="stable")[:FULLEST_COLUMNS], telling)
         self.directions = np.empty((len(self.used), 0))
         if len(self.used) > len(self.columns):
             damped = normalize(self._damp(rows))
-            self.directions = randomized_svd(damped, 12, n_iter=2, random_state=0)[2].T
+            self.directions = randomized_svd(damped, N_TOPICS, n_iter=2, random_state=0)[2].T
         self.scales = Scales(self._parts(rows)[0])
 
     def _damp(self, rows: Matrix) -> Matrix:
@@ -120,6 +130,12 @@ class SparseViewer:
 
 # %% ../../nbs/ratios/15_auto.ipynb #259f9590
 WIDE = 200  # columns; beyond, a Hessian for leaving one out costs more than five folds
+CURVE_PRICE = 2  # in nats; a judgement of what refitting a slope and an intercept gains by luck
+# Judgements of detail against time: the rows that place bumps and clusters, and how many of each.
+PLACING_ROWS, ROWS_PER_LANDMARK, LANDMARK_RANGE = 2000, 10, (20, 80)
+FEW_CLUSTERS, MANY_CLUSTERS, MANY_CLUSTERS_ROWS = 6, 16, 1000
+# Judgements: a kernel on all columns must be broad, and one on a few can afford to be sharp.
+BROAD_SHARPNESS, LOCAL_SHARPNESS, LOCAL_COLUMNS, LOCAL_LANDMARKS = 0.3, 0.7, 4, 50
 
 
 def _curved(curve: Curve, model: Any, view: View) -> Floats:
@@ -128,10 +144,10 @@ def _curved(curve: Curve, model: Any, view: View) -> Floats:
 
 def bend(pool: Pool, model: Model) -> Model:
     """The model calibrated, if that gains clearly; otherwise the model as it is."""
-    if (gain := pool.gain(model.held_out)) < 10:
+    if (gain := pool.gain(model.held_out)) < SHAPE_GAIN:
         return model
     curve = calibrate(pool, model.held_out)
-    if pool.gain(held_out := curve(model.held_out)) < gain + 2:
+    if pool.gain(held_out := curve(model.held_out)) < gain + CURVE_PRICE:
         return model
     return Model(held_out, partial(_curved, curve, model.predict), model.price)
 
@@ -150,10 +166,10 @@ def fit_candidates(
             models["linear in ranks"] = bend(pool, ridge(attrgetter("tamed")))
     if len(measured) and width + len(measured) <= WIDE:
         models["quadratic"] = ridge(partial(quadratic_features, measured))
-    some = view.tamed[generator.permutation(size)[:2000]]
-    n_landmarks = int(np.clip(size / 10, 20, 80))
-    models["kernel"] = ridge(KernelFeatures(some, slice(None), 0.3, n_landmarks))
-    for count in (6, 16) if size >= 1000 else (6,):
+    some = view.tamed[generator.permutation(size)[:PLACING_ROWS]]
+    n_landmarks = int(np.clip(size / ROWS_PER_LANDMARK, *LANDMARK_RANGE))
+    models["kernel"] = ridge(KernelFeatures(some, slice(None), BROAD_SHARPNESS, n_landmarks))
+    for count in (FEW_CLUSTERS, MANY_CLUSTERS) if size >= MANY_CLUSTERS_ROWS else (FEW_CLUSTERS,):
         models[f"{count} clusters"] = ridge(ClusterFeatures(some, count))
     if found := sparse_model(pool, view):
         terms, shapes = found
@@ -161,9 +177,11 @@ def fit_candidates(
         columns = sorted(
             {c for shape in shapes for c in (shape.column, shape.times) if c is not None}
         )
-        if len(columns) <= 4:
-            local = ridge(KernelFeatures(some, columns, 0.7, min(n_landmarks, 50)))
-            models["sparse kernel"] = local._replace(price=terms.price)
+        if len(columns) <= LOCAL_COLUMNS:
+            local = KernelFeatures(
+                some, columns, LOCAL_SHARPNESS, min(n_landmarks, LOCAL_LANDMARKS)
+            )
+            models["sparse kernel"] = ridge(local)._replace(price=terms.price)
     return models
 
 # %% ../../nbs/ratios/15_auto.ipynb #df1e52f9
@@ -179,11 +197,17 @@ class Blend:
         return sum((share * predict(view) for share, predict in self.parts), start)
 
 
+# A judgement: a real term gains about a third as much from being chosen as luck could give it.
+PRICE_PER_HANDICAP = 3
+# Judgements: a gain in nats too small to pursue, and a share too small to repay its predictions.
+BLEND_TOLERANCE, LEAST_SHARE = 0.003, 0.01
+
+
 def stack(pool: Pool, models: list[Model]) -> tuple[Model, Floats]:
     """The best blend of the models, and each one's share in it."""
     scores = np.array([*(model.held_out for model in models), np.ones(len(pool.counts))])
     gains = [pool.gain(model.held_out) for model in models]
-    handicaps = np.array([*(model.price / 3 for model in models), 0.0])
+    handicaps = np.array([*(model.price / PRICE_PER_HANDICAP for model in models), 0.0])
     size, summed = max(*gains, 1.0), np.append(np.ones(len(models)), 0.0)
 
     def loss(shares: Floats) -> tuple[float, Floats]:
@@ -197,15 +221,19 @@ def stack(pool: Pool, models: list[Model]) -> tuple[Model, Floats]:
         method="SLSQP",
         bounds=[(0, 1)] * len(models) + [(None, None)],
         constraints={"type": "ineq", "fun": lambda a: 1 - summed @ a, "jac": lambda _: -summed},
-        tol=0.003 / size,
+        tol=BLEND_TOLERANCE / size,
     ).x
-    shares[:-1][shares[:-1] < 0.01] = 0
+    shares[:-1][shares[:-1] < LEAST_SHARE] = 0
     used = [(share, model) for share, model in zip(shares[:-1], models, strict=True) if share]
     blend = Blend([(share, model.predict) for share, model in used], shares[-1])
     price = sum(share * model.price for share, model in used)
     return Model(shares @ scores, blend, price), shares[:-1]
 
 # %% ../../nbs/ratios/15_auto.ipynb #305b11ff
+VIEWED_ENTRIES = 2**21  # at a time: a budget of 16 MB for each version of the table
+LEVELS_PRICE = 3  # in nats; a judgement of what the best of several ridges gains by luck
+
+
 @dataclass
 class Ensemble:
     """A fitted log ratio of encoded rows."""
@@ -216,7 +244,7 @@ class Ensemble:
     effects: dict[int, Floats] = field(default_factory=dict)  # by column, then by level + 1
 
     def __call__(self, rows: Matrix) -> Floats:
-        step = max(2**21 // len(self.viewer.scales.flags), 1)
+        step = max(VIEWED_ENTRIES // len(self.viewer.scales.flags), 1)
         chunks = (
             self.viewer(rows[start : start + step]) for start in range(0, rows.shape[0], step)
         )
@@ -244,7 +272,7 @@ def fit_ensemble(
     for column, n_common in categories.items():
         if rows[:, column].max() >= n_common:
             effects, additions = level_effects(pool, rows[:, column].astype(int) + 1, held_out)
-            if pool.gain(held_out + additions) > pool.gain(held_out) + 3:
+            if pool.gain(held_out + additions) > pool.gain(held_out) + LEVELS_PRICE:
                 ensemble.effects[column], held_out = effects, held_out + additions
     return ensemble, held_out, pool.evidence(held_out) - price
 
@@ -343,7 +371,7 @@ class AutoRatio(BaseRatio):
             for position, column in enumerate(self.encoder_.columns_)
             if column.kind == "category"
         }
-        sample = draw_sample(tables, sample_weight, 5, self.max_samples, generator, names)
+        sample = draw_sample(tables, sample_weight, N_FOLDS, self.max_samples, generator, names)
         rows = stack_rows([table[at] for table, at in zip(tables, sample.by_side, strict=True)])
         with own_threads():
             self._ensemble, held_out, self.evidence_ = fit_ensemble(

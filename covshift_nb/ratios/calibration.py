@@ -6,8 +6,9 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['NO_LIMIT', 'UNCHANGED', 'FLOOR_PRICE', 'CEILING_PRICE', 'BINS_PER_UNIT', 'LAST_BIN', 'LONE_CEILING_PRICE',
-           'HIGH_CEILING_PRICE', 'Curve', 'calibrate', 'fit_ceiling']
+__all__ = ['NO_LIMIT', 'UNCHANGED', 'FLOOR_PRICE', 'CEILING_PRICE', 'BINS_PER_UNIT', 'LAST_BIN', 'SHAPE_GAIN', 'MAX_SLOPE',
+           'FIRST_SLOPE', 'STEEPENING', 'FIRST_LIMIT', 'LONE_CEILING_PRICE', 'HIGH_CEILING_PRICE', 'HIGHEST_CEILING',
+           'N_CEILINGS', 'Curve', 'calibrate', 'fit_ceiling']
 
 # %% ../../nbs/ratios/03_calibration.ipynb #9d1ab0a4
 from collections.abc import Sequence
@@ -73,6 +74,12 @@ def _bin_scores(sides: Sequence[tuple[Floats, Any]]) -> tuple[Pool, Floats]:
     return Pool(used > 2 * LAST_BIN, counts[used], used, used), totals[used] / counts[used]
 
 
+# Judgements: the gain in nats below which a signal cannot show its shape, and the steepest slope.
+SHAPE_GAIN, MAX_SLOPE = 10, 20
+# Judgements of where to start on standardised scores. Limits flatten a line, so it starts steeper.
+FIRST_SLOPE, STEEPENING, FIRST_LIMIT = 0.5, 1.5, 2.0
+
+
 def _fit_curve(pool: Pool, scores: Floats, start: Curve) -> tuple[float, Curve]:
     """The best curve with the limits that `start` has, and its gain less their price."""
     has_floor, has_ceiling = start.floor > -NO_LIMIT, start.ceiling < NO_LIMIT
@@ -83,11 +90,9 @@ def _fit_curve(pool: Pool, scores: Floats, start: Curve) -> tuple[float, Curve]:
         value, slope, _ = pool.losses(curve(scores))
         return value.sum() / size, curve.jacobian(scores) @ slope / size
 
-    floors, ceilings = (
-        (-NO_LIMIT, 0 if has_floor else -NO_LIMIT),
-        (0 if has_ceiling else NO_LIMIT, NO_LIMIT),
-    )
-    bounds = [(0, 20), (None, None), floors, ceilings]
+    floors = -NO_LIMIT, 0 if has_floor else -NO_LIMIT
+    ceilings = 0 if has_ceiling else NO_LIMIT, NO_LIMIT
+    bounds = [(0, MAX_SLOPE), (None, None), floors, ceilings]
     result = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6)
     curve = Curve(*result.x)
     return pool.gain(curve(scores)) - FLOOR_PRICE * has_floor - CEILING_PRICE * has_ceiling, curve
@@ -100,10 +105,11 @@ def calibrate(pool: Pool, scores: Floats) -> Curve:
         return Curve(0.0)
     sides = ~pool.in_target, pool.in_target
     binned = _bin_scores([((scores[at] - centre) / spread, pool.counts[at]) for at in sides])
-    fits = [_fit_curve(*binned, Curve(0.5))]
-    if fits[0][0] > 10:  # a weaker signal cannot show its shape
+    fits = [_fit_curve(*binned, Curve(FIRST_SLOPE))]
+    if fits[0][0] > SHAPE_GAIN:
         line = fits[0][1]
-        fits.append(_fit_curve(*binned, Curve(1.5 * line.slope, line.intercept, -2.0, 2.0)))
+        start = Curve(STEEPENING * line.slope, line.intercept, -FIRST_LIMIT, FIRST_LIMIT)
+        fits.append(_fit_curve(*binned, start))
         both = fits[1][1]
         if fits[1][0] + FLOOR_PRICE > fits[0][0]:
             fits.append(_fit_curve(*binned, both._replace(floor=-NO_LIMIT)))
@@ -115,6 +121,8 @@ def calibrate(pool: Pool, scores: Floats) -> Curve:
 # %% ../../nbs/ratios/03_calibration.ipynb #3f0f48af
 # In nats. The first leaves nine in ten correct models alone; the second is for weights past √m.
 LONE_CEILING_PRICE, HIGH_CEILING_PRICE = 2.0, 0.5
+# A judgement: ceilings at most a quarter of a nat apart, up to a weight of 22,000.
+HIGHEST_CEILING, N_CEILINGS = 10, 41
 
 
 def fit_ceiling(
@@ -123,7 +131,8 @@ def fit_ceiling(
     """The best upper limit for two samples' log ratios, or infinity if none pays."""
     pool, scores = _bin_scores([(train, counts), (target, target_counts)])
     root = np.log(pool.counts[~pool.in_target].sum()) / 2
-    ceilings = np.append(np.linspace(0, np.clip(scores.max(), 0, 10), 41), [root, np.inf])
+    grid = np.linspace(0, np.clip(scores.max(), 0, HIGHEST_CEILING), N_CEILINGS)
+    ceilings = np.append(grid, [root, np.inf])
     losses = (
         softplus(-pool.signs * (np.minimum(scores, ceilings[:, None]) + pool.offset)) @ pool.counts
     )

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['target_scores', 'cross_fit', 'choose_classifier', 'ClassifierRatio']
+__all__ = ['LEAST_PROBABILITY', 'target_scores', 'cross_fit', 'choose_classifier', 'ClassifierRatio']
 
 # %% ../../nbs/ratios/12_classifier.ipynb #7e97e06d
 from numbers import Integral
@@ -42,10 +42,16 @@ from ..tables.groups import UNNAMED, Names
 from ..tables.pipeline import fit_weighted, seeded
 
 # %% ../../nbs/ratios/12_classifier.ipynb #381049a4
+# A judgement: a unanimous vote counts as odds of about 500 to 1, so that it cannot swamp the rest.
+LEAST_PROBABILITY = 0.002
+
+
 def target_scores(classifier: Any, rows: Table) -> Floats:
     """A finite score that is higher for rows that the classifier takes for target rows."""
     values, method = class_scores(classifier, rows, methods=DECISIONS_FIRST)
-    return logit(0.002 + 0.996 * values[:, 1]) if method == "predict_proba" else values[:, 1]
+    if method == "predict_proba":
+        return logit(LEAST_PROBABILITY + (1 - 2 * LEAST_PROBABILITY) * values[:, 1])
+    return values[:, 1]
 
 # %% ../../nbs/ratios/12_classifier.ipynb #fa1282f7
 def cross_fit(
@@ -70,6 +76,7 @@ def choose_classifier(given: Any, rows: Matrix) -> Any:
         return given
     if sparse.issparse(rows):
         return make_pipeline(Normalizer(), LogisticRegression(max_iter=1000))
+    # A judgement: few, small, shrunken trees, since a noisy score makes wild weights.
     return HistGradientBoostingClassifier(
         max_iter=50, max_leaf_nodes=6, learning_rate=0.15, l2_regularization=10
     )

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['SCORE_RANGE', 'CALIBRATION_ROWS', 'Density', 'fit_density', 'KDERatio']
+__all__ = ['LEAST_DEVIATION', 'SCORE_RANGE', 'CALIBRATION_ROWS', 'TOP_QUANTILE', 'Density', 'fit_density', 'KDERatio']
 
 # %% ../../nbs/ratios/11_kde.ipynb #f5a97d71
 from dataclasses import dataclass
@@ -58,6 +58,10 @@ class Density:
         return np.concatenate(RowBlocks([rows], self._exponents).map(log_sum))
 
 
+# A judgement, as a share of the pooled deviation: a column constant in one sample needs some width.
+LEAST_DEVIATION = 0.01
+
+
 def fit_density(
     rows: Matrix,
     counts: Floats,
@@ -75,8 +79,7 @@ def fit_density(
     if sparse.issparse(rows):
         deviation = np.full(n_columns, np.sqrt(variance.mean()) or 1.0)  # one scale for all words
     else:
-        # A column that is constant in this sample alone would otherwise get no width.
-        deviation = np.maximum(np.sqrt(variance), 0.01 * pooled.scale)
+        deviation = np.maximum(np.sqrt(variance), LEAST_DEVIATION * pooled.scale)
     factor = (4 / ((n_columns + 2) * max(counts.sum(), 2))) ** (1 / (n_columns + 4))
     scaling = Scaling(pooled.mean, factor * deviation)
     return Density(scaling, scaling(rows), np.log(counts / counts.sum()), groups[kept])
@@ -84,6 +87,7 @@ def fit_density(
 # %% ../../nbs/ratios/11_kde.ipynb #7f77bab1
 SCORE_RANGE = 30.0  # lower down, a log quotient says only that the target has no bump nearby
 CALIBRATION_ROWS = 5000  # of the target, which is plenty for a curve of four parameters
+TOP_QUANTILE = 0.98  # of the target's scores; a judgement of strays against the true top weights
 
 # %% ../../nbs/ratios/11_kde.ipynb #aaf5cc04
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -141,7 +145,7 @@ class KDERatio(BaseRatio):
         own = np.where(related.coincident, -1, related.numbers)
         scores = self._log_quotient(stack_rows([train, target[some]]), own)
         # Without its own bump, a lone training row would get a weight beyond any target row's.
-        highest = float(np.clip(np.quantile(scores[n_train:], 0.98), -1e6, 1e6))
+        highest = float(np.clip(np.quantile(scores[n_train:], TOP_QUANTILE), -1e6, 1e6))
         self._window = highest - SCORE_RANGE, highest
         scores = np.clip(scores, *self._window)
         shares = np.append(counts[0], np.ones(len(some))) / related.sizes

@@ -6,7 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['smoothed_hinge', 'CurvedRowDirections', 'Match', 'match_means']
+__all__ = ['FEW_CURVED_PER_COLUMN', 'BASE_PRIOR', 'PRIOR_GROWTH', 'ROUND_TOLERANCE', 'LEAST_ROUND_GAIN', 'MATCHED_SHARE',
+           'smoothed_hinge', 'CurvedRowDirections', 'Match', 'match_means']
 
 # %% ../../nbs/ratios/09_mean_matching.ipynb #3a402f4a
 from functools import partial
@@ -33,6 +34,10 @@ def smoothed_hinge(bound: float, scores: Floats, anchors: Floats | float = 1.0) 
     return Derivatives(weights * (free - weights / 2), -weights, (weights == free) * 1.0)
 
 # %% ../../nbs/ratios/09_mean_matching.ipynb #4ff2828d
+# A judgement: with fewer curved rows per column, a kept or sampled Hessian misleads.
+FEW_CURVED_PER_COLUMN = 1.5
+
+
 class CurvedRowDirections:
     """Exact Newton directions for one score on dense rows, of which few have any curvature."""
 
@@ -50,7 +55,7 @@ class CurvedRowDirections:
     def direction(self, point: Point, slow: bool) -> Floats:
         """The direction from a point; the usual one for as long as most rows are curved."""
         curved = sum(np.count_nonzero(part) for part in point.curvature.values())
-        if curved < 1.5 * self.objective.blocks.n_columns:
+        if curved < FEW_CURVED_PER_COLUMN * self.objective.blocks.n_columns:
             return self.exact_direction(point)
         direction = self.full.direction(point, slow)
         self.exact = self.full.exact
@@ -67,10 +72,8 @@ class CurvedRowDirections:
         def curved(block: Block) -> Floats:
             return block.features().matrix[point.curvature[block][0] > 0]
 
-        rows, gradient, for_intercept = (
-            np.vstack(blocks.map(curved)),
-            *np.split(point.gradient[0], [-1]),
-        )
+        rows = np.vstack(blocks.map(curved))
+        gradient, for_intercept = np.split(point.gradient[0], [-1])
         mean = curvature @ rows / curvature.sum()
         rows = (rows - mean) * np.sqrt(curvature)[:, None] / np.sqrt(ridge)
         step = (for_intercept * mean - gradient) / np.sqrt(ridge)
@@ -89,6 +92,14 @@ class Match(NamedTuple):
     converged: bool
 
 
+# Judgements of few rounds against easy ones: C in units of the rows' scatter, and its growth.
+BASE_PRIOR, PRIOR_GROWTH = 10, 4
+# Judgements: a round's tolerance per unit of the last one's gain, and the least gain that counts.
+ROUND_TOLERANCE, LEAST_ROUND_GAIN = 1e-5, 1e-6
+# A judgement: below this share of the first distance, the means count as matched.
+MATCHED_SHARE = 1e-3
+
+
 def match_means(
     design: Design, bound: float, sample_weight: Floats | None, tol: float, max_rounds: int
 ) -> Match:
@@ -105,18 +116,18 @@ def match_means(
     straight = Term(straight_loss, scale=counts.sum() / n_target)
     first = last = distance(weights)
     spread = float((column_moments(rows, [counts]).variance / design.penalty).sum())
-    C, rounds, gained = 10 / (counts.sum() * spread or 1.0), 0, np.inf
+    C, rounds, gained = BASE_PRIOR / (counts.sum() * spread or 1.0), 0, np.inf
     while rounds < max_rounds and gained > tol:
-        rounds, C = rounds + 1, 4 * C
+        rounds, C = rounds + 1, PRIOR_GROWTH * C
         hinge = Term(partial(smoothed_hinge, bound), weights[None], sample_weight)
         objective = design.objective([hinge, straight], [C])
         directions = None if rows.is_sparse else CurvedRowDirections(objective, solution.hessian)
         # Early rounds only lead the way, so each is solved as exactly as the last one gained.
-        accuracy = 1e-5 * max(min(gained, 1.0), 1e-6)
+        accuracy = ROUND_TOLERANCE * max(min(gained, 1.0), LEAST_ROUND_GAIN)
         solution = minimize(objective, solution, tol=accuracy, warn=False, directions=directions)
         weights = np.clip(weights - rows.scores(solution.parameters)[0], 0, bound)
         before, last = last, distance(weights)
-        gained = abs(before - last) / (max(last, 1e-3 * first) or 1.0)
+        gained = abs(before - last) / (max(last, MATCHED_SHARE * first) or 1.0)
     return Match(weights, solution.parameters, C, rounds, gained <= tol)
 
 

@@ -6,9 +6,9 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['GLANCE_ROWS', 'SECOND_GLANCE_ROWS', 'SUSPICIOUS_SHARE', 'CLEAR_DIFFERENCE', 'CLEAR_ERRORS', 'COVERAGE_ROWS',
-           'NO_REMEDY', 'suspect_gap', 'differ_clearly', 'overlap_warning', 'leftover_warning', 'find_coverage',
-           'check_overlap']
+__all__ = ['ROWS_PER_GLANCED', 'GLANCE_ROWS', 'SECOND_GLANCE_ROWS', 'SUSPICIOUS_SHARE', 'ROWS_PER_STRAY', 'BEYOND_RANGES',
+           'CLEAR_DIFFERENCE', 'CLEAR_ERRORS', 'COVERAGE_ROWS', 'NO_REMEDY', 'suspect_gap', 'differ_clearly',
+           'overlap_warning', 'leftover_warning', 'find_coverage', 'check_overlap']
 
 # %% ../../nbs/ratios/17_overlap.ipynb #eccd1d42
 from collections.abc import Iterator
@@ -29,21 +29,25 @@ from ..tables.pair import Pair
 
 # %% ../../nbs/ratios/17_overlap.ipynb #223a2835
 # The first glance takes a twelfth of the rows within these limits, to cost a small part of any fit.
-GLANCE_ROWS, SECOND_GLANCE_ROWS = (128, 400), 1000
+ROWS_PER_GLANCED, GLANCE_ROWS, SECOND_GLANCE_ROWS = 12, (128, 400), 1000
 # Below the tolerated share, as so few rows measure a share only roughly.
 SUSPICIOUS_SHARE = 0.06
+# Judgements of false suspicions against misses: one training row in so many is a stray, and a value
+# is beyond a column at so many ranges from its middle.
+ROWS_PER_STRAY, BEYOND_RANGES = 250, 0.75
 
 
 def _share_beyond(train: Floats, target: Floats) -> float:
-    """The share of the target that scores beyond the training rows, but for a stray in 250."""
-    cut = cuts_beyond(train)[min(1 + len(train) // 250, STRAY_ROWS)]
+    """The share of the target that scores beyond the training rows, but for a few strays."""
+    cut = cuts_beyond(train)[min(1 + len(train) // ROWS_PER_STRAY, STRAY_ROWS)]
     return np.count_nonzero(target > cut) / len(target)
 
 
 def _dense_shares(rows: Floats, m: int) -> Iterator[float]:
     """The share beyond the first `m` standardised rows in any one column, and by distance."""
     low, high = rows[:m].min(axis=0), rows[:m].max(axis=0)
-    yield (np.abs(rows[m:] - (low + high) / 2) > 0.75 * (high - low) + 1e-6).mean(axis=0).max()
+    beyond = np.abs(rows[m:] - (low + high) / 2) > BEYOND_RANGES * (high - low) + 1e-6
+    yield beyond.mean(axis=0).max()
     lengths = row_norms(rows, squared=True)
     closeness = rows @ rows[:m].T
     closeness -= lengths[:m] / 2
@@ -131,7 +135,7 @@ def find_coverage(
     pair: Pair, weights: Floats | None = None, scores: tuple[Floats, Floats] | None = None
 ) -> Coverage | None:
     """The coverage model of a sample of the rows, or `None` if nothing shows a need for it."""
-    limits = int(np.clip(count_rows(pair.X) / 12, *GLANCE_ROWS)), SECOND_GLANCE_ROWS
+    limits = int(np.clip(count_rows(pair.X) / ROWS_PER_GLANCED, *GLANCE_ROWS)), SECOND_GLANCE_ROWS
     samples = (pair.thinned(limit) for limit in limits)
     tables = ((few.X, few.X_target) if few.encoder is None else few.features for few in samples)
     if _fit_hints(weights, scores) or all(starmap(suspect_gap, tables)):

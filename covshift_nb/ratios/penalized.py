@@ -6,7 +6,9 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['BOUNDED_WEIGHT', 'SEARCH_ROWS', 'LINEAR_SEARCH_ROWS', 'bounded_error', 'Trial', 'search_bandwidth', 'PenalizedRatio']
+__all__ = ['BOUNDED_WEIGHT', 'SEARCH_ROWS', 'LINEAR_SEARCH_ROWS', 'LANDMARKS_PER_COLUMN', 'LEAST_LANDMARKS', 'MOST_LANDMARKS',
+           'WIDER', 'NARROWER', 'HONEST_ROWS_PER_PARAMETER', 'SCORED_TARGET_ROWS', 'bounded_error', 'Trial',
+           'search_bandwidth', 'PenalizedRatio']
 
 # %% ../../nbs/ratios/05_penalized.ipynb #47ba86e1
 from abc import abstractmethod
@@ -64,11 +66,12 @@ def bounded_error(side: int, proportion: float, log_ratios: Floats) -> Floats:
 # Rows of each sample. More changed neither the chosen width nor the penalty.
 SEARCH_ROWS = 4000
 LINEAR_SEARCH_ROWS = 25_000
+# A judgement: two landmarks per column leave room for every linear direction, and some curvature.
+LANDMARKS_PER_COLUMN, LEAST_LANDMARKS, MOST_LANDMARKS = 2, 100, 400
 
 
 def _search_rank(n_columns: int) -> int:
-    # Two landmarks per column leave room for every linear direction, and some curvature.
-    return min(max(2 * n_columns, 100), 400)
+    return min(max(LANDMARKS_PER_COLUMN * n_columns, LEAST_LANDMARKS), MOST_LANDMARKS)
 
 # %% ../../nbs/ratios/05_penalized.ipynb #c49398b6
 class Trial(NamedTuple):
@@ -76,6 +79,11 @@ class Trial(NamedTuple):
 
     design: Design
     candidate: Candidate
+
+
+# Judgements: factors on gamma, and the margin by which each must win. A narrower kernel has more
+# ways to be lucky, so it must win clearly.
+WIDER, NARROWER = ((1 / 4, 1 / 32), -TIE), ((4.0, 16.0, 64.0), 4 * TIE)
 
 
 def search_bandwidth(
@@ -91,8 +99,7 @@ def search_bandwidth(
     gamma, first_gain = best.design.gamma, best.candidate.gain
     if basis.kernel != "rbf" or basis.gamma is not None or gamma is None:
         return best
-    # A narrower kernel has more ways to be lucky, so it must win clearly.
-    for factors, margin in [([1 / 4, 1 / 32], -TIE), ([4.0, 16.0, 64.0], 4 * TIE)]:
+    for factors, margin in (WIDER, NARROWER):
         for factor in factors:
             # A wider kernel needs no stronger a penalty, so its path can skip the beginning.
             known = best.candidate.C if factor < 1 and best.candidate.convincing else None
@@ -108,6 +115,11 @@ def search_bandwidth(
     return best
 
 # %% ../../nbs/ratios/05_penalized.ipynb #d8979029
+# Judgements: with so many rows per parameter a model cannot have memorised them, and its scores of
+# about so many target rows serve as held out.
+HONEST_ROWS_PER_PARAMETER, SCORED_TARGET_ROWS = 20, 2000
+
+
 @dataclass(eq=False, repr=False)
 class PenalizedRatio(Settings, BaseRatio):
     """A ratio that minimises one loss on training rows, another on target rows, and a ridge."""
@@ -187,10 +199,10 @@ class PenalizedRatio(Settings, BaseRatio):
         self._scorer, self.gamma_ = design.scorer(solution.parameters), design.gamma
         self.n_iter_, self.converged_ = solution.n_iter, solution.converged
         log_ratios = self._to_log_ratio(objective.blocks.part(0).scores(solution.parameters)[0])
-        # With many rows per parameter the model cannot have memorised them.
-        if min(design.blocks.sizes) <= 20 * design.blocks.n_columns:
+        if min(design.blocks.sizes) <= HONEST_ROWS_PER_PARAMETER * design.blocks.n_columns:
             return LogRatios(log_ratios)
-        return LogRatios(log_ratios, self._log_ratio(target[:: max(target.shape[0] // 2000, 1)]))
+        some = target[:: max(target.shape[0] // SCORED_TARGET_ROWS, 1)]
+        return LogRatios(log_ratios, self._log_ratio(some))
 
     def _check_rows(self, X: Table) -> Matrix:
         return check_rows(self, X, reset=False, finite=False, lazy=True)

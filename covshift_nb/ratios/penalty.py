@@ -6,8 +6,10 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['N_FOLDS', 'TIE', 'HOPELESS_FALL', 'LARGE_GAIN', 'MAX_STEPS', 'held_out_weights', 'Candidate', 'Validation',
-           'uniform_solution', 'penalty_for', 'search_penalty', 'cross_validate_path', 'choose_candidate']
+__all__ = ['N_FOLDS', 'CONVINCING_ERRORS', 'TIE', 'HOPELESS_FALL', 'LARGE_GAIN', 'LARGE_GAIN_PATIENCE', 'PATIENCE', 'MAX_STEPS',
+           'FIRST_FREEDOM', 'STEP_FACTOR', 'HURRIED_STEP_FACTOR', 'LEVEL_CHANGE', 'LEVEL_SHARE', 'held_out_weights',
+           'Candidate', 'Validation', 'uniform_solution', 'penalty_for', 'search_penalty', 'cross_validate_path',
+           'choose_candidate']
 
 # %% ../../nbs/ratios/04_penalty.ipynb #431c4938
 import math
@@ -27,7 +29,7 @@ from ..tables.groups import Groups
 from ..tables.splits import deal_folds
 
 # %% ../../nbs/ratios/04_penalty.ipynb #790a8c28
-N_FOLDS = 5
+N_FOLDS = 5  # the customary number
 
 
 def held_out_weights(groups: Groups, counts: Floats, random_state: Seed = 0) -> Floats:
@@ -48,6 +50,9 @@ def _leave_out(term: Term, counts: Floats, held_out: Floats) -> Term:
     return replace(term, weights=kept, n_scores=len(kept))
 
 # %% ../../nbs/ratios/04_penalty.ipynb #f3cbc1e0
+CONVINCING_ERRORS = 2  # standard errors; the customary bar
+
+
 class Candidate(NamedTuple):
     """A prior variance, with its held-out gain over uniform weights and that gain's error."""
 
@@ -60,7 +65,7 @@ class Candidate(NamedTuple):
     @property
     def convincing(self) -> bool:
         """Whether the gain is too large to be luck."""
-        return self.gain > 2 * self.standard_error
+        return self.gain > CONVINCING_ERRORS * self.standard_error
 
 
 @dataclass(frozen=True)
@@ -137,8 +142,12 @@ def penalty_for(freedom: float, curvature: float, variances: Floats) -> float:
 TIE = 0.5  # gains closer than this, in units of log-likelihood, cannot be told apart
 # In the same units: a fall that no path came back from, and a gain that is safely past its peak
 # after two steps and not three.
-HOPELESS_FALL, LARGE_GAIN = 15, 50
+HOPELESS_FALL, LARGE_GAIN, LARGE_GAIN_PATIENCE, PATIENCE = 15, 50, 2, 3
 MAX_STEPS = 20  # ten powers of ten
+# Judgements of fineness against time: the first degrees of freedom, and the factors between steps.
+FIRST_FREEDOM, STEP_FACTOR, HURRIED_STEP_FACTOR = 0.3, 10**0.5, 6
+# A judgement: the gain has levelled off once it moves by less than this, or this share of itself.
+LEVEL_CHANGE, LEVEL_SHARE = 0.03, 1e-4
 
 
 def _is_finished(path: Sequence[Candidate], hurried: bool) -> bool:
@@ -146,23 +155,26 @@ def _is_finished(path: Sequence[Candidate], hurried: bool) -> bool:
     if hurried:
         return len(path) > 1 and gains[-1] < gains[-2] + TIE / 2
     best = int(gains.argmax())
-    patience = 3 if gains[best] < LARGE_GAIN else 2
+    patience = PATIENCE if gains[best] < LARGE_GAIN else LARGE_GAIN_PATIENCE
     if gains[-1] < gains[best] - HOPELESS_FALL or (
         path[best].convincing and len(path) - best > patience
     ):
         return True
     changes = np.abs(np.diff(gains[-3:]))
-    return len(path) > 3 and changes[1] <= min(changes[0], max(0.03, 1e-4 * gains[-1]))
+    return len(path) > 3 and changes[1] <= min(
+        changes[0], max(LEVEL_CHANGE, LEVEL_SHARE * gains[-1])
+    )
 
 
 def search_penalty(
     judge: Callable[[float, Any], Candidate], C: float, *, hurried: bool = False
 ) -> list[Candidate]:
     """Ever weaker penalties from `C` on, each judged from the last solution, while that pays."""
+    factor = HURRIED_STEP_FACTOR if hurried else STEP_FACTOR
     with own_threads():
         path = [judge(C, None)]
         while len(path) < MAX_STEPS and not _is_finished(path, hurried):
-            path.append(judge(path[-1].C * (6 if hurried else 10**0.5), path[-1].solution))
+            path.append(judge(path[-1].C * factor, path[-1].solution))
     return path
 
 
@@ -175,7 +187,7 @@ def cross_validate_path(
     if C is None:
         curvature = design.objective(terms, [1.0]).evaluate(start.parameters).total_curvature[0]
         variances = column_moments(design.blocks, [term.weights for term in terms]).variance
-        C = penalty_for(0.3, curvature, variances / design.penalty)
+        C = penalty_for(FIRST_FREEDOM, curvature, variances / design.penalty)
     if not len(held_out):
         return [Candidate(C, 0.0, 0.0)]
     sides = zip(terms, validation.sides, strict=True)

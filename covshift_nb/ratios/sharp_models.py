@@ -6,8 +6,11 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['MAX_TERMS', 'STEPS', 'Shape', 'shape_features', 'promised_gains', 'telling_columns', 'sparse_model', 'TreeScore',
-           'tree_model', 'level_effects']
+__all__ = ['STEP_SLOPE', 'NOVELTY_FLOOR', 'CENTRE_REACH', 'USUAL_SIZE', 'PAIRED_COLUMNS', 'TRIED_PAIRS', 'MAX_TERMS',
+           'TRIED_COLUMNS', 'STEPS', 'FALSE_TERM_CHANCE', 'STEP_DIVISOR', 'SQUARE_DIVISOR', 'PAIR_DIVISOR',
+           'CONFIRMED_SHARE', 'TERM_RIDGE', 'TREE_COLUMNS', 'LARGE_TREE_ROWS', 'PROBATION_ERRORS_PER_FOLD',
+           'MOST_PROBATION_ERRORS', 'LEVEL_RIDGES', 'Shape', 'shape_features', 'promised_gains', 'telling_columns',
+           'sparse_model', 'TreeScore', 'tree_model', 'level_effects']
 
 # %% ../../nbs/ratios/14_sharp_models.ipynb #d1214f10
 from dataclasses import dataclass, replace
@@ -25,6 +28,9 @@ from .held_out import Pool
 from .smooth_models import LinearScore, Model, View, fit_ridge, leave_one_out
 
 # %% ../../nbs/ratios/14_sharp_models.ipynb #d70461fe
+STEP_SLOPE = 2  # a judgement: a soft step rises over one standard deviation
+
+
 class Shape(NamedTuple):
     """One term: a column of one version of the table, stepped or times another."""
 
@@ -37,7 +43,7 @@ class Shape(NamedTuple):
         table = getattr(view, self.version)
         values = table[:, self.column]
         if self.step_at is not None:
-            return np.clip(2 * (values - self.step_at), -1, 1)
+            return np.clip(STEP_SLOPE * (values - self.step_at), -1, 1)
         return values if self.times is None else values * table[:, self.times]
 
 
@@ -46,6 +52,14 @@ def shape_features(shapes: list[Shape], view: View) -> Floats:
     return np.array([shape(view) for shape in shapes]).T
 
 # %% ../../nbs/ratios/14_sharp_models.ipynb #206b77fc
+# A judgement: this share of a term's size pads what is new in it, so a near copy promises nothing.
+NOVELTY_FLOOR = 2e-3
+# Judgements: where a column's centre ends, and about the mean size of a standard normal value.
+CENTRE_REACH, USUAL_SIZE = 0.5, 0.8
+# Judgements of reach against time: pairs are sought among so many columns, and so many are tried.
+PAIRED_COLUMNS, TRIED_PAIRS = 200, 10
+
+
 def promised_gains(terms: Floats, chosen: Floats, slope: Floats, curvature: Floats) -> Floats:
     """The gain that each of the terms promises to a fitted model on the `chosen` features."""
     basis = np.column_stack([chosen, np.ones(len(slope))])
@@ -54,7 +68,8 @@ def promised_gains(terms: Floats, chosen: Floats, slope: Floats, curvature: Floa
     overlap = np.linalg.solve(weighted.T @ basis + 1e-6 * np.eye(basis.shape[1]), products[:-1])
     size = np.array([curvature * term @ term for term in terms.T])
     remaining = size - (overlap * products[:-1]).sum(axis=0)
-    return (products[-1] - slope @ basis @ overlap) ** 2 / (2 * remaining + 2e-3 * size + 1e-9)
+    pull = products[-1] - slope @ basis @ overlap
+    return pull**2 / (2 * remaining + NOVELTY_FLOOR * size + 1e-9)
 
 
 def telling_columns(values: Floats, slope: Floats, count: int) -> Rows:
@@ -62,28 +77,35 @@ def telling_columns(values: Floats, slope: Floats, count: int) -> Rows:
     if values.shape[1] <= count:
         return np.arange(values.shape[1])
     scores, sizes = np.zeros(values.shape[1]), np.abs(values)
-    for term in (values, sizes, np.clip(values, -0.5, 0.5), np.abs(sizes - 0.8)):
+    centres = np.clip(values, -CENTRE_REACH, CENTRE_REACH)
+    for term in (values, sizes, centres, np.abs(sizes - USUAL_SIZE)):
         scores = np.maximum(scores, (slope @ term) ** 2 / (term.var(axis=0) + 1e-9))
     return np.sort(np.argsort(-scores, kind="stable")[:count])
 
 
 def _telling_pairs(view: View, slope: Floats, curvature: Floats) -> list[Shape]:
-    columns = telling_columns(view.tamed, slope, 200)
+    columns = telling_columns(view.tamed, slope, PAIRED_COLUMNS)
     values = view.tamed[:, columns]
     squares = values * values
     scores = ((values.T * slope) @ values) ** 2 / ((squares.T * curvature) @ squares + 1)
     first, second = np.triu_indices(len(columns), 1)
-    best = np.argsort(-scores[first, second], kind="stable")[:10]
+    best = np.argsort(-scores[first, second], kind="stable")[:TRIED_PAIRS]
     return [Shape("tamed", columns[first[pair]], columns[second[pair]]) for pair in best]
 
 # %% ../../nbs/ratios/14_sharp_models.ipynb #5263c50a
-MAX_TERMS = 16
+# Judgements of reach against time: the most terms, and the columns whose shapes are tried.
+MAX_TERMS, TRIED_COLUMNS = 16, 16
+# About the 10th, 20th, 35th and 50th percentiles of a normal column, and their mirror images.
 STEPS = (-1.3, -0.85, -0.4, 0.0, 0.4, 0.85, 1.3)
+# Judgements: the chance of a false plain term, and how many times less each other family gets.
+FALSE_TERM_CHANCE, STEP_DIVISOR, SQUARE_DIVISOR, PAIR_DIVISOR = 0.03, 2, 3, 2
+# Judgements: the share of its bar that a term must really gain, and a ridge to steady the fit.
+CONFIRMED_SHARE, TERM_RIDGE = 0.8, 1.0
 
 
 def _single_shapes(view: View, slope: Floats) -> list[Shape]:
     shapes = []
-    for column in telling_columns(view.tamed, slope, 16):
+    for column in telling_columns(view.tamed, slope, TRIED_COLUMNS):
         tamed = view.tamed[:, column]
         versions = ["tamed"] if (tamed == view.plain[:, column]).all() else ["tamed", "plain"]
         shapes += [Shape(version, column) for version in versions]
@@ -95,10 +117,10 @@ def _single_shapes(view: View, slope: Floats) -> list[Shape]:
 
 def _family_size(shape: Shape, width: int) -> int:
     if shape.step_at is not None:
-        return 2 * len(STEPS) * width
+        return STEP_DIVISOR * len(STEPS) * width
     if shape.times is None:
         return width
-    return 3 * width if shape.times == shape.column else 2 * width**2
+    return SQUARE_DIVISOR * width if shape.times == shape.column else PAIR_DIVISOR * width**2
 
 
 def sparse_model(pool: Pool, view: View) -> tuple[Model, list[Shape]] | None:
@@ -111,15 +133,15 @@ def sparse_model(pool: Pool, view: View) -> tuple[Model, list[Shape]] | None:
         shapes = _single_shapes(view, slope) + _telling_pairs(view, slope, curvature)
         terms = shape_features(shapes, view)
         sizes = np.array([_family_size(shape, view.tamed.shape[1]) for shape in shapes])
-        bars = chdtri(1, 0.03 / sizes) / 2
+        bars = chdtri(1, FALSE_TERM_CHANCE / sizes) / 2
         while len(chosen) < MAX_TERMS:
             margins = promised_gains(terms, features, slope, curvature) - bars
             if margins[best := margins.argmax()] < 0:
                 break
             wider = np.column_stack([features, terms[:, best]])
-            trial = fit_ridge(pool, RowBlocks([wider]), 1.0)
+            trial = fit_ridge(pool, RowBlocks([wider]), TERM_RIDGE)
             # The score test flatters rare values; the likelihood itself has the last word.
-            if (trial_gain := pool.gain(trial.fitted)) > gain + 0.8 * bars[best]:
+            if (trial_gain := pool.gain(trial.fitted)) > gain + CONFIRMED_SHARE * bars[best]:
                 features, fit, gain = wider, trial, trial_gain
                 chosen.append(shapes[best])
                 price += np.log(sizes[best])
@@ -129,7 +151,8 @@ def sparse_model(pool: Pool, view: View) -> tuple[Model, list[Shape]] | None:
             return None
     assert fit is not None
     score = LinearScore(partial(shape_features, chosen), fit.solution.parameters[0], pool.offset)
-    return Model(leave_one_out(pool, RowBlocks([features]), 1.0, fit)[0], score, price), chosen
+    held_out, _ = leave_one_out(pool, RowBlocks([features]), TERM_RIDGE, fit)
+    return Model(held_out, score, price), chosen
 
 # %% ../../nbs/ratios/14_sharp_models.ipynb #3f61c73c
 @dataclass(frozen=True)
@@ -143,8 +166,15 @@ class TreeScore:
         return sum(scores, np.zeros(len(view.tamed))) / len(self.members)
 
 
+# Judgements of reach against time: the trees read so many columns, and grow larger on so many rows.
+TREE_COLUMNS, LARGE_TREE_ROWS = 30, 10_000
+# Judgements: the standard errors by which the trees must help, per fold so far and at most.
+PROBATION_ERRORS_PER_FOLD, MOST_PROBATION_ERRORS = 0.6, 2
+
+
 def _boost(pool: Pool, values: Floats, kept: Rows, held: Rows, n_trees: int | None) -> Any:
-    large = len(kept) > 10_000
+    large = len(kept) > LARGE_TREE_ROWS
+    # Judgements too: few, coarse trees that learn fast, since they run on every call.
     booster = HistGradientBoostingClassifier(
         learning_rate=0.3,
         max_iter=n_trees or 60,
@@ -173,7 +203,7 @@ def tree_model(pool: Pool, view: View, rival: Floats) -> Model | None:
     _, slope, curvature = pool.losses(rival)
     for kept, held in pool.splits():
         fitting = pool.subset(kept)
-        columns = telling_columns(view.tamed[kept], fitting.uniform.slope, 30)
+        columns = telling_columns(view.tamed[kept], fitting.uniform.slope, TREE_COLUMNS)
         n_trees = members[0][0].n_iter_ if members else None
         booster = _boost(pool, view.tamed[:, columns], kept, held, n_trees)
         members.append((booster, columns, fitting.offset))
@@ -181,11 +211,16 @@ def tree_model(pool: Pool, view: View, rival: Floats) -> Model | None:
             booster.decision_function(view.tamed[np.ix_(held, columns)]) - fitting.offset
         )
         change = held_out - rival
-        if -slope @ change <= min(0.6 * len(members), 2) * np.sqrt(curvature @ change**2):
+        bar = min(PROBATION_ERRORS_PER_FOLD * len(members), MOST_PROBATION_ERRORS)
+        if -slope @ change <= bar * np.sqrt(curvature @ change**2):
             return None
     return Model(held_out, TreeScore(members)) if members else None
 
 # %% ../../nbs/ratios/14_sharp_models.ipynb #8070cfb5
+# A judgement: at a curvature of 1/4 a row, these halve the effect of a level of 4 to 324 rows.
+LEVEL_RIDGES = 3.0 ** np.arange(5)
+
+
 def level_effects(pool: Pool, levels: Rows, log_ratios: Floats) -> tuple[Floats, Floats]:
     """An addition to the log ratio for each level, and each row's held-out addition."""
     _, slope, curvature = pool.losses(log_ratios)
@@ -193,6 +228,6 @@ def level_effects(pool: Pool, levels: Rows, log_ratios: Floats) -> tuple[Floats,
     own = replace(pool, groups=pd.factorize(pool.groups * len(slopes) + levels)[0])
     other_slopes = slopes[levels] - own.over_groups(slope)
     other_curvatures = curvatures[levels] - own.over_groups(curvature)
-    additions = {ridge: -other_slopes / (other_curvatures + ridge) for ridge in 3.0 ** np.arange(5)}
+    additions = {ridge: -other_slopes / (other_curvatures + ridge) for ridge in LEVEL_RIDGES}
     ridge = max(additions, key=lambda ridge: pool.gain(log_ratios + additions[ridge]))
     return -slopes / (curvatures + ridge), additions[ridge]

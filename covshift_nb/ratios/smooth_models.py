@@ -6,7 +6,10 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['View', 'Scales', 'Fit', 'fit_ridge', 'leave_one_out', 'Model', 'LinearScore', 'best_ridge', 'ridge_model',
+__all__ = ['N_KNOTS', 'KNOT_REACH', 'ROWS_PER_CLIPPED', 'SHORT_TAIL_ROOM', 'LONG_SKEW', 'LONG_KURTOSIS', 'LEAST_FLAG_SPREAD',
+           'NEGLIGIBLE_NATS', 'LEAST_REMAINING_CURVATURE', 'COLUMNS_PER_FREEDOM', 'MOST_FIRST_FREEDOM',
+           'MOST_PAIRED_COLUMNS', 'SUMMED_SQUARES_SCALE', 'LEAST_EIGENVALUE_SHARE', 'LEAST_CLUSTER_VARIANCE', 'View',
+           'Scales', 'Fit', 'fit_ridge', 'leave_one_out', 'Model', 'LinearScore', 'best_ridge', 'ridge_model',
            'quadratic_features', 'KernelFeatures', 'ClusterFeatures', 'wide_model']
 
 # %% ../../nbs/ratios/13_smooth_models.ipynb #81912807
@@ -42,10 +45,20 @@ class View(NamedTuple):
     wide: Matrix
 
 
+# Judgements of detail against outliers: so many knots, out to so many standard deviations.
+N_KNOTS, KNOT_REACH = 41, 3
+# Judgements: each end loses one row in so many, and a short tail gets this share of its span back.
+ROWS_PER_CLIPPED, SHORT_TAIL_ROOM = 500, 0.15
+# Judgements: a tail is long beyond either moment, of which a normal column has 0 and 3.
+LONG_SKEW, LONG_KURTOSIS = 1, 5
+LEAST_FLAG_SPREAD = 0.3  # a judgement: that of a level which one row in ten has
+
+
 def _normal_scores(ordered: Floats) -> tuple[Floats, Floats]:
     """Knots along a sorted column, and the standardised normal quantiles of their ranks."""
     size = len(ordered)
-    knots = np.unique(ordered[(ndtr(np.linspace(-3, 3, 41)) * size).astype(int)])
+    shares = ndtr(np.linspace(-KNOT_REACH, KNOT_REACH, N_KNOTS))
+    knots = np.unique(ordered[(shares * size).astype(int)])
     ranks = np.searchsorted(ordered, knots) + np.searchsorted(ordered, knots, side="right")
     quantiles = ndtri(ranks / (2 * size))
     scores = np.interp(ordered, knots, quantiles)
@@ -58,19 +71,19 @@ class Scales:
     def __init__(self, rows: Floats) -> None:
         ordered = np.sort(np.asfortranarray(rows), axis=0)
         self.flags = ((ordered == ordered[0]) | (ordered == ordered[-1])).all(axis=0)
-        cut = len(rows) // 500
+        cut = len(rows) // ROWS_PER_CLIPPED
         self.low = np.where(self.flags, ordered[0], ordered[cut])
         self.high = np.where(self.flags, ordered[-1], ordered[-1 - cut])
         span = np.where(self.high > self.low, self.high - self.low, 1.0)
         unit = (np.clip(ordered, self.low, self.high) - self.low) / span
         centre, spread = unit.mean(axis=0), unit.std(axis=0)
-        spread = np.where(self.flags | (spread == 0), np.maximum(spread, 0.3), spread)
+        spread = np.where(self.flags | (spread == 0), np.maximum(spread, LEAST_FLAG_SPREAD), spread)
         self.centre, self.scale = self.low + centre * span, spread * span
         squares = np.square(unit := (unit - centre) / spread)
         skew, kurtosis = (squares * unit).mean(axis=0), (squares * squares).mean(axis=0)
-        tailed = ~self.flags & ((np.abs(skew) > 1) | (kurtosis > 5))
+        tailed = ~self.flags & ((np.abs(skew) > LONG_SKEW) | (kurtosis > LONG_KURTOSIS))
         # A short tail has no outliers to fear, and its ends hold the largest weights.
-        room = np.where(self.flags | tailed, 0, 0.15 * span)
+        room = np.where(self.flags | tailed, 0, SHORT_TAIL_ROOM * span)
         self.low, self.high = self.low - room, self.high + room
         self.ranked = {at: _normal_scores(ordered[:, at]) for at in np.flatnonzero(tailed)}
 
@@ -95,20 +108,23 @@ def _side_loss(scores: Floats, signs: Floats) -> Derivatives:
     return signed_loss(logistic_loss, scores, signs)
 
 
+# Judgements: far fewer nats than the rows can tell apart, and a cap of 1,000 on a step's growth.
+NEGLIGIBLE_NATS, LEAST_REMAINING_CURVATURE = 0.01, 1e-3
+
+
 def fit_ridge(pool: Pool, blocks: RowBlocks, ridge: float, start: Solution | None = None) -> Fit:
     """Fit the pooled rows' sides from their features."""
     term = Term(_side_loss, pool.signs[None], pool.counts)
     penalty = np.append(np.full(blocks.n_columns, ridge), 0.0)[None]
     if start is None:
         start = Solution(np.append(np.zeros(blocks.n_columns), pool.offset)[None], 0, 0, False)
-    # A hundredth of a nat is far below anything that the rows can tell apart.
-    tol = 0.01 / pool.uniform.value.sum()
+    tol = NEGLIGIBLE_NATS / pool.uniform.value.sum()
     solution = minimize(Objective(blocks, [term], penalty), start, tol=tol, max_iter=30, warn=False)
     return Fit(solution, blocks.scores(solution.parameters)[0] - pool.offset)
 
 
 def _step(pool: Pool, leverage: Floats, slope: Floats, curvature: Floats) -> Floats:
-    remaining = np.maximum(1 - leverage * pool.over_groups(curvature), 1e-3)
+    remaining = np.maximum(1 - leverage * pool.over_groups(curvature), LEAST_REMAINING_CURVATURE)
     return leverage * pool.over_groups(slope) / remaining
 
 
@@ -126,7 +142,7 @@ def _group_steps(whitened: Floats, groups: Rows, slope: Floats, curvature: Float
     share = np.bincount(groups, curvature * moves**2) / (
         row_norms(gradients, squared=True) + 1e-300
     )
-    return moves / np.maximum(1 - share, 1e-3)[groups]
+    return moves / np.maximum(1 - share, LEAST_REMAINING_CURVATURE)[groups]
 
 
 def leave_one_out(pool: Pool, blocks: RowBlocks, ridge: float, fit: Fit) -> tuple[Floats, Solution]:
@@ -165,13 +181,16 @@ class LinearScore:
         return self.features(view) @ self.parameters[:-1] + (self.parameters[-1] - self.offset)
 
 
+# Judgements: the first ridge leaves a quarter of each coefficient, and at most so much freedom.
+COLUMNS_PER_FREEDOM, MOST_FIRST_FREEDOM = 3, 20
+
+
 def best_ridge(
     pool: Pool, blocks: RowBlocks, judge: Callable[[float, Any], Candidate]
 ) -> Candidate:
     """The best of the penalties that `judge(C, start)` is asked about."""
     variances = column_moments(blocks).variance
-    # Strong enough to leave a quarter of each coefficient, and about 20 degrees of freedom at most.
-    freedom = np.clip(np.count_nonzero(variances) / 3, 1 / 3, 20)
+    freedom = min(int(np.count_nonzero(variances) or 1) / COLUMNS_PER_FREEDOM, MOST_FIRST_FREEDOM)
     C = penalty_for(freedom, pool.uniform.curvature.sum(), variances)
     return max(search_penalty(judge, C, hurried=True), key=attrgetter("gain"))
 
@@ -190,13 +209,21 @@ def ridge_model(pool: Pool, view: View, features: Callable[[View], Floats]) -> M
     return Model(best.held_out, LinearScore(features, best.solution.parameters[0], pool.offset))
 
 # %% ../../nbs/ratios/13_smooth_models.ipynb #62155d30
+# Judgements: up to six columns have few products, and summed squares get a ninth of the ridge.
+MOST_PAIRED_COLUMNS, SUMMED_SQUARES_SCALE = 6, 3
+# Judgements: a direction below this share of the largest is noise, and no cluster is a mere point.
+LEAST_EIGENVALUE_SHARE, LEAST_CLUSTER_VARIANCE = 1e-5, 1e-3
+
+
 def quadratic_features(measured: Rows, view: View) -> Floats:
     """The columns, with squares and products of the `measured` ones."""
     values = view.tamed[:, measured]
     squares = (values * values - 1) / 2
-    first, second = np.triu_indices(len(measured) if len(measured) <= 6 else 0, 1)
+    first, second = np.triu_indices(len(measured) if len(measured) <= MOST_PAIRED_COLUMNS else 0, 1)
     products = values[:, first] * values[:, second] / 2
-    return np.column_stack([view.tamed, squares, 3 * squares.sum(axis=1), products])
+    return np.column_stack(
+        [view.tamed, squares, SUMMED_SQUARES_SCALE * squares.sum(axis=1), products]
+    )
 
 
 class KernelFeatures:
@@ -207,7 +234,7 @@ class KernelFeatures:
         self.gamma = sharpness / (rows.var(axis=0).sum() or 1.0)
         self.landmarks = rows[:count]
         values, vectors = np.linalg.eigh(rbf(self.landmarks, self.landmarks, self.gamma))
-        kept = values > 1e-5 * values[-1]
+        kept = values > LEAST_EIGENVALUE_SHARE * values[-1]
         self.whitening = vectors[:, kept] / np.sqrt(values[kept])
 
     def __call__(self, view: View) -> Floats:
@@ -221,7 +248,7 @@ class ClusterFeatures:
         count = min(count, len(np.unique(rows @ np.cos(np.arange(rows.shape[1])))))
         clusters = KMeans(count, n_init=1, max_iter=15, random_state=0).fit(rows)
         self.centres = clusters.cluster_centers_
-        self.variance = max(clusters.inertia_ / rows.size, 1e-3)
+        self.variance = max(clusters.inertia_ / rows.size, LEAST_CLUSTER_VARIANCE)
 
     def __call__(self, view: View) -> Floats:
         closeness = self.centres @ view.tamed.T - row_norms(self.centres, squared=True)[:, None] / 2
