@@ -9,8 +9,9 @@ from __future__ import annotations
 __all__ = ['FULLEST_COLUMNS', 'TELLING_COLUMNS', 'N_TOPICS', 'FALSE_COLUMN_CHANCE', 'WIDE', 'CURVE_PRICE', 'PLACING_ROWS',
            'ROWS_PER_LANDMARK', 'LANDMARK_RANGE', 'FEW_CLUSTERS', 'MANY_CLUSTERS', 'MANY_CLUSTERS_ROWS',
            'BROAD_SHARPNESS', 'LOCAL_SHARPNESS', 'LOCAL_COLUMNS', 'LOCAL_LANDMARKS', 'PRICE_PER_HANDICAP',
-           'BLEND_TOLERANCE', 'LEAST_SHARE', 'VIEWED_ENTRIES', 'LEVELS_PRICE', 'DenseViewer', 'SparseViewer', 'bend',
-           'fit_candidates', 'Blend', 'stack', 'Ensemble', 'fit_ensemble', 'AutoRatio', 'importance_weights']
+           'BLEND_TOLERANCE', 'LEAST_SHARE', 'VIEWED_ENTRIES', 'LEVELS_PRICE', 'DenseViewer', 'SparseViewer',
+           'MixedViewer', 'make_viewer', 'bend', 'fit_candidates', 'Blend', 'stack', 'Ensemble', 'fit_ensemble',
+           'AutoRatio', 'importance_weights']
 
 # %% ../../nbs/ratios/15_auto.ipynb #7ca584ad
 import sys
@@ -33,6 +34,7 @@ from ..core.blocks import own_threads
 from covshift_nb.core.inputs import (
     Floats,
     Matrix,
+    Rows,
     Seed,
     Table,
     check_positive,
@@ -58,6 +60,7 @@ from covshift_nb.ratios.smooth_models import (
     wide_model,
 )
 from ..tables.groups import UNNAMED, Names
+from ..tables.pair import dense_part
 from ..tables.samples import map_table, sample_table
 
 # %% ../../nbs/ratios/15_auto.ipynb #27b31245
@@ -127,6 +130,33 @@ class SparseViewer:
     def __call__(self, rows: Matrix) -> View:
         summary, wide = self._parts(rows[:, self.used])
         return self.scales(summary)._replace(wide=wide)
+
+# %% ../../nbs/ratios/15_auto.ipynb #ef2e347e
+class MixedViewer:
+    """The view of sparse rows whose first `n_dense` columns are a dense table."""
+
+    def __init__(self, rows: Matrix, pool: Pool, categories: dict[int, int], n_dense: int) -> None:
+        self.n_dense, self.dense = n_dense, DenseViewer(rows[:, :n_dense].toarray(), categories)
+        self.words = SparseViewer(rows[:, n_dense:], pool)
+        self.scales = Scales(self._parts(rows)[0])
+
+    def _parts(self, rows: Matrix) -> tuple[Floats, Matrix]:
+        dense = self.dense(rows[:, : self.n_dense].toarray())
+        words = self.words(rows[:, self.n_dense :])
+        # Scaled like the words to about unit length, so that one penalty suits both.
+        beside = sparse.csr_array(dense.tamed / np.sqrt(dense.tamed.shape[1]))
+        return np.hstack([dense.plain, words.plain]), sparse.hstack([beside, words.wide], "csr")
+
+    def __call__(self, rows: Matrix) -> View:
+        summary, wide = self._parts(rows)
+        return self.scales(summary)._replace(wide=wide)
+
+
+def make_viewer(rows: Matrix, pool: Pool, categories: dict[int, int], n_dense: int) -> Any:
+    """The viewer that suits the pooled rows."""
+    if not sparse.issparse(rows):
+        return DenseViewer(rows, categories)
+    return MixedViewer(rows, pool, categories, n_dense) if n_dense else SparseViewer(rows, pool)
 
 # %% ../../nbs/ratios/15_auto.ipynb #259f9590
 WIDE = 200  # columns; beyond, a Hessian for leaving one out costs more than five folds
@@ -234,11 +264,15 @@ VIEWED_ENTRIES = 2**21  # at a time: a budget of 16 MB for each version of the t
 LEVELS_PRICE = 3  # in nats; a judgement of what the best of several ridges gains by luck
 
 
+def _cells(rows: Matrix, column: int) -> Rows:
+    return dense_part(rows, np.array([column]))[:, 0].astype(np.intp) + 1
+
+
 @dataclass
 class Ensemble:
     """A fitted log ratio of encoded rows."""
 
-    viewer: DenseViewer | SparseViewer
+    viewer: DenseViewer | SparseViewer | MixedViewer
     model: Model
     table: dict[str, tuple[float, float]]  # each candidate's gain and share
     effects: dict[int, Floats] = field(default_factory=dict)  # by column, then by level + 1
@@ -250,15 +284,19 @@ class Ensemble:
         )
         log_ratios = np.concatenate([self.model.predict(view) for view in chunks])
         for column, effects in self.effects.items():
-            log_ratios += np.append(effects, 0.0).take(rows[:, column].astype(int) + 1, mode="clip")
+            log_ratios += np.append(effects, 0.0).take(_cells(rows, column), mode="clip")
         return log_ratios
 
 
 def fit_ensemble(
-    pool: Pool, rows: Matrix, categories: dict[int, int], generator: np.random.Generator
+    pool: Pool,
+    rows: Matrix,
+    categories: dict[int, int],
+    generator: np.random.Generator,
+    n_dense: int = 0,
 ) -> tuple[Ensemble, Floats, float]:
     """The ensemble for the pooled rows, their held-out log ratios, and the evidence in nats."""
-    viewer = SparseViewer(rows, pool) if sparse.issparse(rows) else DenseViewer(rows, categories)
+    viewer = make_viewer(rows, pool, categories, n_dense)
     view = viewer(rows)
     models = fit_candidates(pool, view, np.flatnonzero(~viewer.scales.flags), generator)
     blend, shares = stack(pool, list(models.values()))
@@ -270,8 +308,8 @@ def fit_ensemble(
     ensemble = Ensemble(viewer, bend(pool, blend), table)
     held_out, price = ensemble.model.held_out, ensemble.model.price
     for column, n_common in categories.items():
-        if rows[:, column].max() >= n_common:
-            effects, additions = level_effects(pool, rows[:, column].astype(int) + 1, held_out)
+        if (cells := _cells(rows, column)).max() > n_common:
+            effects, additions = level_effects(pool, cells, held_out)
             if pool.gain(held_out + additions) > pool.gain(held_out) + LEVELS_PRICE:
                 ensemble.effects[column], held_out = effects, held_out + additions
     return ensemble, held_out, pool.evidence(held_out) - price
@@ -280,8 +318,8 @@ def fit_ensemble(
 class AutoRatio(BaseRatio):
     """Importance weights from a blend of models that is chosen by held-out likelihood.
 
-    Takes arrays, sparse matrices, and frames with categories, dates and gaps. Without evidence
-    of a shift the weights are exactly 1.
+    Takes arrays, sparse matrices, and frames with categories, text, dates and gaps. Without
+    evidence of a shift the weights are exactly 1.
 
     Parameters
     ----------
@@ -354,6 +392,10 @@ class AutoRatio(BaseRatio):
         check_is_fitted(self, "weights_")
         return self._scale(self._lazy_log_ratios(X))
 
+    def _check_rows(self, X: Table) -> Matrix:
+        rows, words = super()._check_rows(X), self.encoder_.read_words(X).values()
+        return sparse.hstack([sparse.csr_array(rows), *words], "csr") if words else rows
+
     def _lazy_log_ratios(self, X: Table) -> Floats:
         model = clone(self)  # the workers need the fitted model, not its results for every row
         model.encoder_, model._ensemble = self.encoder_, self._ensemble
@@ -371,11 +413,12 @@ class AutoRatio(BaseRatio):
             for position, column in enumerate(self.encoder_.columns_)
             if column.kind == "category"
         }
+        n_dense = len(self.encoder_.origin_) if self.encoder_.columns_ else 0
         sample = draw_sample(tables, sample_weight, N_FOLDS, self.max_samples, generator, names)
         rows = stack_rows([table[at] for table, at in zip(tables, sample.by_side, strict=True)])
         with own_threads():
             self._ensemble, held_out, self.evidence_ = fit_ensemble(
-                sample.pool, rows.astype(np.float64, copy=False), categories, generator
+                sample.pool, rows.astype(np.float64, copy=False), categories, generator, n_dense
             )
         self.log_ratios_, self.target_log_ratios_ = sample.spread(
             trust(self.evidence_) * held_out, lambda side, at: self._log_ratio(tables[side][at])
