@@ -11,6 +11,7 @@ __all__ = ['EXACT', 'DECIMALS', 'FALSE_GRID', 'FEWEST_STEPS', 'HARMLESS_STEPS', 
 
 # %% ../../nbs/tables/11_precision.ipynb #9e491769
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -104,7 +105,7 @@ def match_precision(train: Floats, target: Floats, *, lossless: bool = False) ->
         written = _common_format(some)
         return grid if written == EXACT and grid and grid.coarser is None else written
 
-    def mismatch(rounding: Precision) -> tuple[float, float]:
+    def mismatch(rounding: Precision) -> Any:
         before, after = rounding(train), rounding(target)
         return -np.isin(after, before).mean().round(1), abs(np.nanmean(before) - np.nanmean(after))
 

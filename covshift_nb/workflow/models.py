@@ -207,7 +207,7 @@ class ModelChoice:
         return self.comparison["family"].iloc[0]
 
 
-# A judgement: self-training cuts the error on reviews by a quarter or so, where it applies.
+# A judgement, below the sixth by which self-training cuts the errors on reviews of another product.
 SELF_TRAINING_HANDICAP = 1.1
 
 
@@ -311,7 +311,7 @@ def choose_model(
 
     comparison = compare_candidates(candidates, task_of(candidates[0]), weights)
     winner = candidates[comparison.index[0]]
-    if model == "auto" and adapt and classify and layout.has_words:
+    if model == "auto" and classify and layout.has_words and not are_even(weights):
         linear = candidates[comparison.index[comparison["family"] == "linear"][0]]
         task = task_of(linear._replace(estimator=TransductiveClassifier(linear.estimator)))
         if taught := _try_self_training(preparation, comparison, task):
