@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 from covshift_nb.cli.main import DIAGNOSE_FILES, RUN_FILES, main
+from covshift_nb.io.outputs import RECORD
 
 RUN = "run train.csv target.csv --out out --label churn"
 
@@ -58,7 +60,7 @@ def contents(folder):
 def test_run_classifies_and_keeps_rows_in_order(capsys):
     save(TRAIN.assign(churn=TRAIN["churn"].mask(TRAIN.index.isin([0, 7]))), TARGET)
     summary = succeed(f"{RUN} --id key")
-    assert sorted(os.listdir("out")) == sorted(RUN_FILES)
+    assert sorted(os.listdir("out")) == sorted([*RUN_FILES, RECORD])
     assert (summary["verdict"], summary["shifted_columns"]) == ("correctable", ["usage"])
     assert {c["family"] for c in summary["candidates"]} == {"linear", "boosting", "integrated"}
 
@@ -128,7 +130,9 @@ def test_diagnose_needs_no_label_and_keeps_names_as_text(capsys):
     train, target = (t.rename(columns=names) for t in (TRAIN, customers(200, 0, seed=1)))
     save(train.assign(**{"\x1b[31m": 1}), target.drop(columns="churn").assign(row="@row"))
     summary = succeed("diagnose train.csv target.csv --out out --id row")
-    assert sorted(os.listdir("out")) == sorted(DIAGNOSE_FILES)
+    assert sorted(os.listdir("out")) == sorted(
+        [*DIAGNOSE_FILES, RECORD, "columns.parquet", "coverage.parquet"]
+    )
     assert (summary["verdict"], summary["id_columns"]) == ("no shift", ["row", "key"])
     assert "'=1+1" in set(pd.read_csv("out/columns.csv")["column"])
     assert pd.read_csv("out/coverage.csv")["row"].tolist() == ["'@row"] * 200
@@ -146,6 +150,10 @@ def test_diagnose_needs_no_label_and_keeps_names_as_text(capsys):
         (f"{RUN}n", "Did you mean 'churn'"),
         (f"{RUN} --ignore height", "no column 'height'"),
         (f"{RUN} --id height", "--id"),
+        (f"{RUN} --text height", "no column 'height'"),
+        (f"{RUN} --text town --categorical TOWN", "only one of"),
+        (f"{RUN} --number town", "it holds numbers, but row 2 has"),
+        (f"{RUN} --out .", "which covshift did not write"),
         (f"{RUN} --id churn", "both --label and --id"),
         (f"{RUN} --task regression", "needs numbers"),
         (f"{RUN} --confidence 90", "between 0 and 1"),
@@ -170,8 +178,7 @@ def test_bad_input_gets_one_line_and_changes_nothing(folder, capsys, command, ca
 
 
 def test_a_full_disk_leaves_earlier_results_whole(folder, monkeypatch, capsys):
-    Path("out").mkdir()
-    Path("out/report.html").write_text("earlier")
+    succeed(f"{RUN} --model linear")
     before, write = contents(folder), Path.write_bytes
 
     def fill_up(path, content):
@@ -198,3 +205,112 @@ def test_a_terminal_gets_a_progress_bar(monkeypatch, capsys):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     succeed("diagnose train.csv target.csv --out out")
     assert "Comparing the tables" in capsys.readouterr().err
+
+
+DIAGNOSE = "diagnose train.csv target.csv --out out"
+SELECT = "select train.csv --label churn --out out"
+
+
+@pytest.fixture
+def no_pictures(monkeypatch):
+    page = '<!DOCTYPE html><meta http-equiv="Content-Security-Policy">'
+    monkeypatch.setattr("covshift_nb.io.results.render_report", lambda *_, **__: page)
+
+
+def test_a_target_of_one_row_gets_its_prediction():
+    save(TRAIN, TARGET[:1].assign(usage=2))
+    succeed(f"{RUN} --id key --model linear")
+    assert pd.read_csv("out/predictions.csv")["prediction"].tolist() == ["yes"]
+
+
+@pytest.mark.usefixtures("no_pictures")
+def test_text_that_the_guard_changes_is_kept_exactly_in_parquet(capsys):
+    keys = ["@anna", "-x", "NA", "007", "=A1", *TARGET["key"][5:]]
+    save(TRAIN.replace({"yes": "+ve", "no": "null"}), TARGET.assign(key=keys))
+    succeed(f"{RUN} --id key --categorical churn --model linear")
+    exact = pd.read_parquet("out/predictions.parquet")
+    assert exact["key"].tolist() == keys and set(exact["prediction"]) == {"+ve", "null"}
+    guarded = pd.read_csv("out/predictions.csv", dtype=str, keep_default_na=False)
+    assert guarded["key"][:5].tolist() == ["'@anna", "'-x", "NA", "007", "'=A1"]
+    assert "exact table is predictions.parquet" in capsys.readouterr().out
+    save(TRAIN, TARGET)
+    succeed(f"{RUN} --id key --model linear")
+    assert not Path("out/predictions.parquet").exists()
+
+
+@pytest.mark.usefixtures("no_pictures")
+@pytest.mark.parametrize("has_record", [True, False])
+def test_earlier_results_are_replaced_as_a_whole_and_others_stay(has_record):
+    assert main(SELECT.split()) == 0
+    succeed(DIAGNOSE)
+    if not has_record:
+        Path("out", RECORD).unlink()
+    Path("out/notes.txt").write_text("mine")
+    succeed(f"{RUN} --model linear")
+    assert main(SELECT.split()) == 0
+    assert set(os.listdir("out")) == {*RUN_FILES, RECORD, "notes.txt", "ranking.csv", "ranking.png"}
+
+
+@pytest.mark.usefixtures("no_pictures")
+def test_a_result_that_was_edited_is_the_users(capsys):
+    succeed(DIAGNOSE)
+    with open("out/coverage.csv", "a") as file:
+        file.write("checked by hand\n")
+    before = contents("out")
+    assert main(DIAGNOSE.split()) == 1
+    assert "coverage.csv" in capsys.readouterr().err and contents("out") == before
+    succeed(f"{RUN} --model linear")
+    assert Path("out/coverage.csv").exists() and not Path("out/columns.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        (DIAGNOSE, "summary.json"),
+        (SELECT, "ranking.png"),
+        ("reproduce landmine --offline --out out", "landmine.txt"),
+        ("demo --out out", "demo-train.csv"),
+    ],
+)
+def test_a_file_of_the_users_is_never_replaced(command, name, capsys):
+    Path("out").mkdir()
+    Path("out", name).write_text('{"version": "2"}')
+    before = contents("out")
+    assert main(command.split()) == 1
+    assert name in capsys.readouterr().err and contents("out") == before
+
+
+@pytest.mark.usefixtures("no_pictures")
+def test_the_demo_runs_again_with_or_without_the_record():
+    assert main(["demo"]) == main(["demo"]) == 0
+    Path("covshift-demo", RECORD).unlink()
+    assert main(["demo"]) == 0
+
+
+@pytest.mark.usefixtures("no_pictures")
+@pytest.mark.parametrize("locked", ["weights.csv", "predictions.csv", "coverage.csv", RECORD])
+def test_a_file_that_cannot_be_moved_leaves_earlier_results_whole(locked, monkeypatch):
+    succeed(f"{RUN} --model linear")
+    before, replace = contents("."), Path.replace
+
+    def refuse(source, destination):
+        if source.name == locked:
+            raise PermissionError("The file is open in another program")
+        return replace(source, destination)
+
+    monkeypatch.setattr(Path, "replace", refuse)
+    assert main(DIAGNOSE.split()) == 1
+    assert contents(".") == before
+
+
+TERMINATED = """
+import pathlib, signal
+from covshift_nb.io.outputs import write_outputs
+write_outputs(pathlib.Path("out"), {"a": "", "b": lambda _: signal.raise_signal(signal.SIGTERM)})
+"""
+
+
+def test_a_request_to_terminate_leaves_nothing_behind():
+    before = contents(".")
+    assert subprocess.run([sys.executable, "-c", TERMINATED]).returncode == 128 + signal.SIGTERM
+    assert contents(".") == before

@@ -15,6 +15,8 @@ from pandas.testing import assert_frame_equal
 
 from covshift_nb.cli.main import main
 from covshift_nb.io import every_row, folders
+from covshift_nb.io.outputs import write_outputs
+from covshift_nb.tables.cells import ReadOptions
 
 dask = pytest.importorskip("dask")
 
@@ -121,6 +123,7 @@ def test_a_file_and_a_partitioned_folder_whose_results_replace_earlier_ones():
     )
     summary, tables = succeed(f"run train.csv by_grade {RUN} --max-rows 100")
     assert sorted(os.listdir("out")) == [
+        ".covshift.json",
         "predictions.parquet",
         "report.html",
         "summary.json",
@@ -168,14 +171,13 @@ FAULTS = {
     "label column 'churn' is empty": lambda: save("train", TRAIN.assign(churn=np.nan)),
     "of part.1.parquet": lambda: rewrite("train/part.1.parquet", churn=np.inf),
     "part.11.parquet: Column 'usage' contains infinity": spoil_a_row_outside_the_sample,
-    "is a folder, where a result must go": lambda: Path("out/weights.parquet/mine.txt").touch(),
+    "which covshift did not write": lambda: Path("out/weights.parquet/mine.txt").touch(),
 }
 
 
 @pytest.mark.parametrize("cause", FAULTS)
 def test_a_fault_is_named_and_earlier_results_stay(cause, folder, capsys):
-    Path("out/weights.parquet").mkdir(parents=True)
-    Path("out/weights.parquet/rows-000000.parquet").write_text("earlier")
+    write_outputs(Path("out"), {"weights.parquet": Path.mkdir, "summary.json": "earlier"})
     FAULTS[cause]()
     before = contents(folder)
     assert main(f"run train target {RUN} --max-rows 100 --out out".split()) == 1
@@ -244,3 +246,30 @@ def test_a_cluster_with_another_version_is_refused(cluster, monkeypatch, capsys)
     command = f"diagnose train target --out out --scheduler {cluster.scheduler_address}"
     assert main(command.split()) == 1
     assert "every worker must have covshift_nb 99" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("files_hold_the_key", [True, False])  # as polars and pandas write them
+def test_a_partitions_name_is_the_code_that_a_file_has(files_hold_the_key):
+    for month in (1, 2, 10):
+        Path(f"months/month={month:02}").mkdir(parents=True)
+        part = TARGET[["usage"]][:5].assign(**{"month": month} if files_hold_the_key else {})
+        part.to_parquet(f"months/month={month:02}/0.parquet")
+    pd.DataFrame({"usage": 0, "month": [1, 2, 10, None]}).to_csv("train.csv", index=False)
+    options = ReadOptions(categorical=("month",))
+    inputs = folders.read_any(Path("train.csv"), Path("months"), options=options)
+    assert inputs.X_target["month"][::5].tolist() == inputs.X["month"][:3].tolist()
+
+
+def test_rows_of_missing_values_keep_their_places_in_every_part():
+    empty = (TARGET.index < 200) | (TARGET.index % 7 == 0)  # the whole first file, and others
+    target = TARGET.assign(
+        **{name: TARGET[name].mask(empty) for name in ("usage", "joined", "grade")}
+    )
+    save("target", target.assign(spare=np.nan))
+    save("train", TRAIN.assign(churn=TRAIN["churn"].gt(0.3) * 1, spare=np.nan))
+    summary, tables = succeed(f"run train target {RUN} --max-rows 500")
+    predictions = tables["predictions"]
+    assert predictions["key"].equals(TARGET["key"]) and summary["n_target"] < 450
+    assert predictions["prediction"].isna().tolist() == empty.tolist()
+    assert not predictions["covered"][empty].any()
+    assert (predictions["prediction"] == (TARGET["usage"] > 0.3))[~empty].mean() > 0.9

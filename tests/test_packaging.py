@@ -56,11 +56,11 @@ def test_the_demo_runs_from_a_wheel_and_from_a_git_address(tmp_path):
     pip = [programs / "python", "-m", "pip"]
     call(*pip, "install", "--no-compile", *tmp_path.glob("*.whl"), cwd=tmp_path)
     installed = call(*pip, "list", cwd=tmp_path).split()
-    assert not {"nbdev", "fastcore", "pyarrow"} & set(installed)
+    assert not {"nbdev", "fastcore", "openpyxl"} & set(installed)
     check_installation(programs, tmp_path / "wheel")
 
-    (tmp_path / "t.parquet").touch()
-    command = ["diagnose", "t.parquet", "t.parquet", "--out", "out"]
+    (tmp_path / "t.xlsx").touch()
+    command = ["diagnose", "t.xlsx", "t.xlsx", "--out", "out"]
     assert "covshift_nb[io]" in call(programs / "covshift", *command, cwd=tmp_path, status=1)
 
     call(*pip, "uninstall", "--yes", "covshift_nb", cwd=tmp_path)

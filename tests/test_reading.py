@@ -1,16 +1,23 @@
 """A file as people save it gives the clean file's table, or an error that names the cause."""
 
+import cProfile
 import gzip
+import pickle
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
+import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 from pandas.testing import assert_frame_equal
+from pyarrow.parquet import write_table
 
 from covshift_nb.io import formats
-from covshift_nb.io.cells import ReadOptions, parse_number
 from covshift_nb.io.tables import read_inputs
+from covshift_nb.tables.cells import ReadOptions, parse_number, settle_spelling
 
 generator = np.random.default_rng(0)
 CLEAN = pd.DataFrame(
@@ -52,6 +59,7 @@ SPELLINGS = {
     "empty rows": "\n".join([HEADER, "", *ROWS[:5], ",,,", "   ", *ROWS[5:], ",,,", ""]),
     "trailing separator": TEXT.replace("\n", ",\n"),
     "trailing separator below the header": "\n".join([HEADER, *(row + "," for row in ROWS)]),
+    "space after the separator": TEXT.replace(",", ", ").replace(",  NY", ", NY"),
     "header case": "\n".join([HEADER.upper().replace(",", " , "), *ROWS]),
     "column order": csv(CLEAN.iloc[:, ::-1]),
     "index column": CLEAN.to_csv(),
@@ -110,14 +118,17 @@ REFUSED = {
     "row 41 has 3 of 4": TEXT[:-9],
     "row 42 has more values": TEXT + "1,New York, NY,2021-01-01,5\n",
     "row 2 has 'EUR'": "\n".join([HEADER, "EUR,,,", *ROWS]),
+    "row 41 opens a quote": csv(CLEAN[["income", "joined", "visits", "town"]][:39])
+    + '1,,1,"a\n'
+    + "1,,1,b\n",
     "fewer names": "\n".join([HEADER, *(f"r,{row}" for row in ROWS)]),
     "several columns are named 'town'": TEXT.replace("visits", "town"),
     "no column 'town'": csv(CLEAN.drop(columns="town")),
     "no column 'income'": "\n".join(ROWS),
-    "holds numbers here but dates": csv(CLEAN.assign(joined=44000)),
+    "holds dates in the other table, but none here": csv(CLEAN.assign(joined=44000)),
     "--date-order": csv(CLEAN.assign(joined="03/04/2021")),
     "day first and others": csv(CLEAN.assign(joined=["13/04/2021", "04/13/2021"] * 20)),
-    "--decimal": csv(CLEAN.assign(income="1.234", visits=1), sep=";"),
+    "--decimal": csv(CLEAN.assign(income="25.234", visits=1), sep=";"),
 }
 
 
@@ -219,3 +230,191 @@ def test_formatted_numbers_read_back():
         assert parse_number(f"{number:,.2f}", ".") == number
         assert parse_number(continental(number), ",") == number
         assert parse_number(f"{number:.16e}", ".") == number
+
+
+def read_pair(folder, first, second, **options):
+    """The column x of two files with these contents."""
+    paths = [
+        beside(folder / "_", text, name) for text, name in [(first, "a.csv"), (second, "b.csv")]
+    ]
+    inputs = read_inputs(*paths, options=ReadOptions(**options))
+    return inputs.X["x"].tolist(), inputs.X_target["x"].tolist()
+
+
+def lines(separator, cells, other="7"):
+    return f"x{separator}other\n" + "".join(
+        f'"{cell}"{separator}"{other}"\n' for cell in cells.split()
+    )
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        (lines(",", "2.125 7.500", "1,5"), lines(",", "3.250"), ([2.125, 7.5], [3.25])),
+        (lines("\t", "2.125 7.500"), lines("|", "3.250"), ([2.125, 7.5], [3.25])),
+        (lines(",", "2.125 7.500"), lines(",", "2125 7500"), ([2.125, 7.5], [2125, 7500])),
+        (lines(";", "2.125 7.500", "1,5"), lines(";", "3.25 6.5"), ([2.125, 7.5], [3.25, 6.5])),
+        (lines(";", "2.125 7.500"), lines(";", "3,25 6,5"), ([2.125, 7.5], [3.25, 6.5])),
+        (lines(";", "2.125 7.500"), lines(",", "3250.5 6500"), ([2125, 7500], [3250.5, 6500])),
+        (lines(",", "2.5 7.25"), lines(",", "3,250 6,500"), ([2.5, 7.25], [3.25, 6.5])),
+        (lines(",", "2,125 980"), lines(",", "3,250"), ([2125, 980], [3250])),
+        (lines(";", "2.125e3"), lines(";", "3,250e3"), ([2125], [3250])),
+    ],
+)
+def test_a_mark_is_settled_by_the_columns_own_cells(tmp_path, first, second, expected):
+    assert read_pair(tmp_path, first, second) == expected
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        lines(";", "2.125 7.500", "1,5"),
+        lines(";", "2,125 7,500", "0.5"),
+        lines("\t", "2.125 7.500", "1,5"),
+        lines(",", "2.125 " + " ".join(map(str, range(900, 930)))),
+    ],
+)
+def test_another_column_settles_no_mark(tmp_path, content):
+    with pytest.raises(ValueError, match=r"a\.csv: column 'x'.*--decimal"):
+        read_pair(tmp_path, content, content)
+    assert read_pair(tmp_path, content, content, decimal=",")[0][0] in (2125, 2.125)
+
+
+def test_dates_take_their_order_from_the_other_file(tmp_path):
+    for known, month in [("25/12/2023", 5), ("12/25/2023", 2)]:
+        first, _ = read_pair(tmp_path, lines(",", "02/05/2024"), lines(",", known))
+        assert first[0].month == month
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ("3 10", "3.0 10.0", "3 10 3 10"),
+        ("03 10", "3.0 11.0", "3 10 3 11"),
+        ("03 3 10", "3.0 10.0", "03 3 10 3 10"),
+        ("03 10", "03 3", "03 10 03 3"),
+        ("007 010", "007 011", "007 010 007 011"),
+        ("1.1 1.2", "1.10 1.2", "1.1 1.2 1.10 1.2"),
+        ("NA EU", "NA AS", "NA EU NA AS"),
+        ("NA 1", "NA 2", "nan 1 nan 2"),
+    ],
+)
+def test_codes_match_across_files_and_stay_apart_within_one(tmp_path, first, second, expected):
+    read = read_pair(tmp_path, lines(",", first), lines(",", second), categorical=("x",))
+    assert list(map(str, read[0] + read[1])) == expected.split()
+
+
+def test_a_spelling_holds_no_cells_and_reads_later_rows():
+    samples = [pd.Series(["01", "02", "secret"]), pd.Series([1.0, 2.0])]
+    saved = pickle.dumps(settle_spelling(samples))
+    assert b"secret" not in saved
+    assert pickle.loads(saved)[0].read(pd.Series(["03", " new "])).tolist() == ["3", "new"]
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+def test_long_integers_keep_their_digits(tmp_path, name):
+    long = [2**62 + 1, None, 2**62 + 3]
+    table = pa.table({"key": long, "serial": long, "x": pa.array([0.1, 2, 3], pa.float32())})
+    write_table(table, tmp_path / "t.parquet")
+    table.to_pandas(types_mapper=pd.ArrowDtype).to_csv(tmp_path / "t.csv", index=False)
+    inputs = read_inputs(tmp_path / name, id_column="key")
+    for values in (inputs.ids, inputs.X["serial"]):
+        assert [int(value) for value in values.dropna()] == long[::2]
+    assert inputs.X["x"].dtype == (np.float32 if name == "t.parquet" else float)
+
+
+@pytest.mark.parametrize("keys", [range(40), range(80, 0, -2), [f"k{n}" for n in range(40)]])
+@pytest.mark.parametrize("drop", [True, False])
+def test_an_index_saved_in_parquet_is_one_column(train, keys, drop):
+    CLEAN.assign(key=keys).set_index("key", drop=drop).to_parquet(path := train.with_name("t.pq"))
+    inputs = read_inputs(path, id_column="key")
+    assert inputs.ids.tolist() == list(keys)
+    assert_clean(inputs.X)
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("blank_line", ["", "\n"])
+def test_free_text_is_read_whole(train, separator, blank_line):
+    reviews = [f'Said "no, {n}";\r\nthen | a; b,\n\nleft\t, "at once"\n' * 9 for n in range(40)]
+    reviews[0] = reviews[30] = "long, " * 50_000
+    header, body = csv(CLEAN.assign(review=reviews), sep=separator).split("\n", 1)
+    options = ReadOptions(text=("Review",), number=("visits",))
+    inputs = read_inputs(*[beside(train, f"{header}\n{blank_line}{body}")] * 2, options=options)
+    assert inputs.X["review"].tolist() == [" ".join(review.split()) for review in reviews]
+    assert_clean(inputs.X.drop(columns="review"))
+    for X in (inputs.X, inputs.X_target):
+        assert X.attrs["kinds"] == {"review": "text", "visits": "number"}
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.xlsx", "t.parquet"])
+@pytest.mark.parametrize("column", list(CLEAN))
+def test_a_column_that_is_empty_in_the_target_is_missing_values(train, name, column):
+    write = {"t.csv": "to_csv", "t.xlsx": "to_excel", "t.parquet": "to_parquet"}[name]
+    getattr(CLEAN.assign(**{column: None}), write)(train.with_name(name), index=False)
+    inputs = read_inputs(train, train.with_name(name))
+    assert inputs.X_target[column].isna().all() and len(inputs.X_target) == 40
+    assert inputs.X_target[column].dtype == inputs.X[column].dtype
+
+
+def test_a_blank_line_is_no_row_but_bare_separators_are(train):
+    content = "\n".join([HEADER, "", ROWS[0], ",,,", "  ", "NA,,n/a,-", ROWS[1], ",,,", "", ""])
+    inputs = read_inputs(train, beside(train, content))
+    assert inputs.target_used.tolist() == [True, False, False, True, False]
+    assert len(inputs.X_target) == 2 and "3 of 5 rows have only missing" in inputs.notes[0]
+
+
+MEASURE = """
+import pathlib, sys
+from covshift_nb.io.tables import read_inputs
+try:
+    print(len(read_inputs(pathlib.Path(sys.argv[1])).X), "rows")
+except ValueError as error:
+    print(error)
+print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+"""
+
+
+def stray_cell(path):
+    CLEAN.to_excel(path, index=False)
+    book = openpyxl.load_workbook(path)
+    book.active["AZ900000"] = "  "
+    book.save(path)
+
+
+def endless_line(path):
+    with gzip.open(path, "wb", compresslevel=1) as file:
+        file.writelines([TEXT.encode() * 100, *[b"7" * 2**20] * 300])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
+@pytest.mark.parametrize(
+    ("name", "write", "outcome"),
+    [("t.xlsx", stray_cell, "40 rows"), ("t.csv.gz", endless_line, "a line of over 8 MiB")],
+)
+def test_a_small_file_takes_little_memory(tmp_path, name, write, outcome):
+    write(tmp_path / name)
+    command = [sys.executable, "-c", MEASURE, tmp_path / name]
+    said, kilobytes = subprocess.check_output(command, text=True).splitlines()
+    assert outcome in said and int(kilobytes) < 500_000
+
+
+@pytest.mark.filterwarnings("error")
+def test_both_readers_of_workbooks_agree_and_give_no_notice(train):
+    CLEAN.to_excel(train.with_name("plain.xlsx"), index=False)
+    stray_cell(train.with_name("stray.xlsx"))
+    inputs = read_inputs(train.with_name("plain.xlsx"), train.with_name("stray.xlsx"))
+    assert_clean(inputs.X)
+    assert_clean(inputs.X_target)
+
+
+@pytest.mark.parametrize("layout", [{}, {"sep": ";", "decimal": ","}, {"na_rep": "NA"}])
+def test_the_work_in_python_does_not_grow_with_a_file_of_numbers(train, layout):
+    def count_calls(n_rows):
+        table = pd.DataFrame(np.random.default_rng(0).normal(size=(n_rows, 2)), columns=["x", "y"])
+        table = table.assign(n=range(n_rows), x=table["x"].mask(table.index % 500 == 99))
+        path = beside(train, csv(table, **layout))
+        with cProfile.Profile() as profile:
+            read_inputs(path, path, label="y")
+        return sum(entry.callcount for entry in profile.getstats())
+
+    assert count_calls(30_000) < count_calls(10_000) + 5000

@@ -156,8 +156,14 @@ READING_OPTIONS = {
     "categorical": _reading_option(
         list[str], "--categorical", "COLUMN", "Holds codes, not amounts. Repeatable."
     ),
+    "text": _reading_option(
+        list[str], "--text", "COLUMN", "Holds free text, to be read as words. Repeatable."
+    ),
+    "number": _reading_option(
+        list[str], "--number", "COLUMN", "Holds a measurement, never an identifier. Repeatable."
+    ),
     "missing": _reading_option(
-        list[str], "--missing", "TEXT", "A further spelling of a gap. Repeatable."
+        list[str], "--missing", "TEXT", "A further word for a missing value. Repeatable."
     ),
     "decimal": _reading_option(
         DecimalMark, "--decimal", "[.|,]", "The decimal mark, if the file is unclear."
@@ -210,9 +216,9 @@ def read_arguments(
     """Read the `train` and `target` of a command that `reads_tables`, by its `label` and `seed`."""
     from dataclasses import fields, replace
 
-    from covshift_nb.io.cells import ReadOptions
     from covshift_nb.io.folders import read_any
     from covshift_nb.io.formats import SVMLIGHT, format_of
+    from covshift_nb.tables.cells import ReadOptions
 
     given = {name: value for name, value in context.params.items() if value}
     if needs_label and "label" not in given and format_of(Path(given["train"])) not in SVMLIGHT:

@@ -34,7 +34,9 @@ def _say(lines: Iterable[str]) -> None:
 
 
 def _say_written(out: Path, names: Sequence[str]) -> None:
-    print(f"\nWrote {', '.join(names)} to {out}\nOpen {out / 'report.html'} in a browser.")
+    from covshift_nb.io.outputs import describe_written
+
+    print(f"\n{describe_written(out, names)}\nOpen {out / 'report.html'} in a browser.")
 
 # %% ../../nbs/cli/02_main.ipynb #8414fb9c
 class Model(StrEnum):
@@ -75,8 +77,7 @@ def run(
     from covshift_nb.io.results import analysis_files, terminal_lines
     from covshift_nb.workflow.analysis import STEPS, analyse
 
-    names = result_names(RUN_FILES, train, target)
-    check_destination(out, names, [train, target])
+    check_destination(out, result_names(RUN_FILES, train, target), [train, target])
     with progress(len(STEPS) + 3) as begin:
         begin("Reading the files")
         inputs = read_arguments(context, needs_label=True)
@@ -96,7 +97,7 @@ def run(
         files = analysis_files(inputs, analysis, f"From {train.name} to {target.name}")
         begin("Writing the results")
         files = for_every_row(files, inputs, analysis.diagnosis, analysis.predictor)
-        write_outputs(out, files, [train, target])
+        names = write_outputs(out, files, [train, target])
     _say(terminal_lines(inputs, analysis.diagnosis, analysis))
     _say_written(out, names)
 
@@ -129,19 +130,19 @@ def diagnose(
     from covshift_nb.io.outputs import check_destination, write_outputs
     from covshift_nb.io.results import diagnosis_files, terminal_lines
 
-    names = result_names(DIAGNOSE_FILES, train, target)
-    check_destination(out, names, [train, target])
+    check_destination(out, result_names(DIAGNOSE_FILES, train, target), [train, target])
     with progress(4) as begin:
         begin("Reading the files")
         inputs = read_arguments(context, shared_only=True)
         begin("Comparing the tables")
         with one_call(judged=True):
-            X = inputs.X[inputs.labelled]
-            found = cs.diagnose(X, X_target=inputs.X_target, random_state=seed, **inputs.related)
+            found = cs.diagnose(
+                inputs.X, X_target=inputs.X_target, random_state=seed, **inputs.related
+            )
         begin("Writing the report")
         files = diagnosis_files(inputs, found, f"From {train.name} to {target.name}")
         begin("Writing the results")
-        write_outputs(out, for_every_row(files, inputs, found), [train, target])
+        names = write_outputs(out, for_every_row(files, inputs, found), [train, target])
     _say(terminal_lines(inputs, found, None))
     _say_written(out, names)
 
@@ -157,8 +158,9 @@ def demo(
     from sklearn.datasets import load_breast_cancer
 
     from covshift_nb.datasets import make_selection_bias
-    from covshift_nb.io.outputs import write_outputs
+    from covshift_nb.io.outputs import check_destination, write_outputs
 
+    check_destination(out, RUN_FILES, [])
     cancer = load_breast_cancer(as_frame=True)
     labels = cancer.target_names[cancer.target]
     sample = make_selection_bias(

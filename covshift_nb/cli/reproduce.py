@@ -57,11 +57,11 @@ def reproduce(
     from joblib import parallel_config
 
     from covshift_nb.experiments.protocol import Request
-    from covshift_nb.io.outputs import check_destination, write_outputs
+    from covshift_nb.io.outputs import check_destination, describe_written, write_outputs
 
     if name not in EXPERIMENTS:
         raise ValueError(f"There is no experiment {name!r}: choose from {', '.join(EXPERIMENTS)}.")
-    check_destination(out, [], [])
+    check_destination(out, [f"{name}.txt"], [])  # the one file that every experiment writes
     journal, announce = (
         out / f".{name}{'-quick' * quick}-progress.sqlite",
         partial(print, file=sys.stderr),
@@ -70,6 +70,6 @@ def reproduce(
     with shared.on_cluster(scheduler), parallel_config("dask" if scheduler else "loky"):
         report = import_module(f"covshift_nb.experiments.{name}").reproduce(request)
     print(report.text)  # first, so that a full disk does not cost the results of a long run
-    write_outputs(out, report.files)
+    written = write_outputs(out, report.files)
     journal.unlink(missing_ok=True)
-    print(f"\nWrote {', '.join(report.files)} to {out}")
+    print(f"\n{describe_written(out, written)}")

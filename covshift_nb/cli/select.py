@@ -145,7 +145,7 @@ def select(
 
     import covshift_nb as cs
     from covshift_nb.experiments.protocol import to_png
-    from covshift_nb.io.outputs import check_destination, write_outputs
+    from covshift_nb.io.outputs import check_destination, describe_written, write_outputs
     from covshift_nb.workflow.analysis import is_classification
 
     check_destination(out, SELECT_FILES, [train, target])
@@ -175,7 +175,9 @@ def select(
         ranking = pd.concat([scored.pop("rank"), names, scored], axis=1)
         begin("Writing the results")
         contents = ranking, to_png(draw_ranking(selector, ranking))
-        write_outputs(out, dict(zip(SELECT_FILES, contents, strict=True)), [train, target])
+        written = write_outputs(
+            out, dict(zip(SELECT_FILES, contents, strict=True)), [train, target]
+        )
     inputs.notes += [f"Left out {name}, which only names the rows." for name in left_out]
     print(describe_ranking(ranking, fdr), "", *map(printable, inputs.notes), sep="\n")
-    print(f"Wrote {', '.join(SELECT_FILES)} to {out}")
+    print(describe_written(out, written))

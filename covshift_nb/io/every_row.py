@@ -17,20 +17,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow.parquet import write_table
 
 from ..core.lazy import gather
 from covshift_nb.io.folders import (
     Folder,
-    Kinds,
     Part,
     SampledInputs,
-    read_like,
-    spelling,
+    own_names,
     usable_rows,
 )
 from .formats import from_arrow
 from .outputs import part_name
-from .tables import Inputs, reading
+from .results import in_place
+from .tables import FeatureReader, Inputs, has_values, reading
 from ..tables.coverage import Coverage
 from ..workflow.diagnosis import Diagnosis
 
@@ -40,31 +41,30 @@ class RowWriter:
     """Writes the results for any part of one folder."""
 
     work_out: Callable[[pd.DataFrame], pd.DataFrame]
-    kinds: Kinds
+    reader: FeatureReader
+    blank: pd.DataFrame  # no rows, and all of the sample's columns
     folder: Folder  # without its parts, which each task brings
     ids: dict[str, str]  # from the name in the results to the name in the files; one or none
 
     def _results(self, part: Part, table: Any, known: pd.DataFrame) -> pd.DataFrame:
-        options = self.folder.options
-        left = np.setdiff1d(usable_rows(table, self.folder.label, options), known.index, True)
-        if len(left):
-            raw = from_arrow(table.take(left), options)
-            raw.cells.index = pd.Index(left + part.start + 1)
-            found = self.work_out(read_like(raw, self.kinds, options)).set_axis(left)
+        usable = usable_rows(table, self.folder.label, self.folder.options)
+        left = np.setdiff1d(usable, known.index, assume_unique=True)
+        X = self.reader(from_arrow(table.take(left), left + part.start + 1)).set_axis(left)
+        if len(X := X[has_values(X)]):
+            X = X.assign(**{name: self.blank[name] for name in self.blank if name not in X})
+            found = self.work_out(X[self.blank.columns].reset_index(drop=True))
+            found = found.astype(known.dtypes).set_axis(X.index)
             known = pd.concat([known, found]) if len(known) else found
-        return known.sort_index().reindex(range(part.n_rows), fill_value=0.0)
+        return in_place(known, part.n_rows)
 
     def write(self, part: Part, known: pd.DataFrame, path: Path) -> None:
         """Write one part's file. `known` is indexed by position in the part."""
-        import pyarrow as pa
-        from pyarrow.parquet import write_table
-
-        names = [*self.kinds, *self.ids.values(), *filter(None, [self.folder.label])]
+        names = [*self.reader.spellings, *self.ids.values(), *filter(None, [self.folder.label])]
         with reading(part.path):
-            table = part.read(spelling(part, names))
+            table = part.read(own_names(part, names))
             results = pa.Table.from_pandas(self._results(part, table, known), preserve_index=False)
         for name, own in self.ids.items():
-            results = results.add_column(0, name, table[spelling(part, [own])[0]])
+            results = results.add_column(0, name, table[own_names(part, [own])[0]])
         if not path.parent.is_dir():
             raise OSError(f"A worker cannot see {path.parent.parent.parent}: --out must be shared.")
         write_table(results.replace_schema_metadata(), path)
@@ -118,6 +118,8 @@ def for_every_row(
     if not isinstance(inputs, SampledInputs):
         return files
     files = dict(files)
+    sizes = {side: len(files[name]) for name, side in PER_ROW.items() if name in files}
+    filled = inputs.X.columns[inputs.X.notna().any() | inputs.X_target.notna().any()]
     for name, side in PER_ROW.items():
         if name not in files or (folder := inputs.folders[side]) is None:
             continue
@@ -128,12 +130,14 @@ def for_every_row(
             work_out = partial(_weigh, found.ratio, list(known))
         else:
             work_out = partial(_predict, predictor, found.coverage)
-        writer = RowWriter(work_out, inputs.kinds, replace(folder, parts=[], drawn=[]), copied)
+        reader = inputs.readers[side]
+        reader = replace(reader, spellings={name: reader.spellings[name] for name in filled})
+        bare = replace(folder, parts=[], drawn=[])
+        writer = RowWriter(work_out, reader, inputs.X[:0].copy(), bare, copied)
         files[_as_folder(name)] = partial(_write_folder, writer, folder, known)
     (train, target), summary = inputs.folders, files["summary.json"]
     files["summary.json"] = summary | {
-        "train_rows": train.n_rows if train else len(inputs.X),
-        "target_rows": target.n_rows if target else len(inputs.X_target),
-        "n_unlabelled": summary["n_unlabelled"] + (train.n_rows - train.n_usable if train else 0),
+        "train_rows": train.n_rows if train else sizes[0],
+        "target_rows": target.n_rows if target else sizes[1],
     }
     return files

@@ -6,32 +6,33 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['PART_CELLS', 'Positions', 'Kinds', 'Part', 'list_parts', 'usable_rows', 'Folder', 'spelling', 'sample_folder',
-           'read_like', 'SampledInputs', 'read_any']
+__all__ = ['PART_CELLS', 'Positions', 'Part', 'list_parts', 'usable_rows', 'Folder', 'own_names', 'sample_folder',
+           'SampledInputs', 'read_any']
 
 # %% ../../nbs/io/04_folders.ipynb #a4943c68
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
+from pyarrow import dataset
 
 from ..core.lazy import gather, require_dask
-from .cells import ReadOptions, read_column, read_text, tidy
 from .formats import MAX_BYTES, RawTable, from_arrow, is_data_column
 from covshift_nb.io.tables import (
+    FeatureReader,
     Inputs,
     Names,
-    kind_of,
-    read_features,
     read_inputs,
     reading,
     unlabelled_note,
 )
+from ..tables.cells import GAP_WORDS, ReadOptions, Spelling, tidy
 from ..tables.samples import RUN_LENGTH, draw_from_parts, renumber_counters
 from ..workflow.diagnosis import SAMPLED_ROWS
 
@@ -54,8 +55,6 @@ class Part:
 
     def read(self, columns: list[str] | None = None) -> Any:
         """The rows as an Arrow table."""
-        import pyarrow.fs  # noqa: F401  (Dask 2025 cannot send a table unless this is loaded)
-
         return self.fragment.to_table(schema=self.schema, columns=columns, use_threads=False)
 
 
@@ -71,16 +70,22 @@ def _cut(fragment: Any, schema: Any) -> Iterator[Part]:
         start += n_rows
 
 # %% ../../nbs/io/04_folders.ipynb #490f3948
+def _open_dataset(folder: Path) -> Any:
+    plain = dataset.dataset(folder, format="parquet")
+    steps = (step for file in plain.files for step in Path(file).relative_to(folder).parent.parts)
+    names = dict.fromkeys(step.partition("=")[0] for step in steps if "=" in step)
+    keys = pa.schema((name, pa.string()) for name in names if name not in plain.schema.names)
+    return dataset.dataset(folder, format="parquet", partitioning=dataset.HivePartitioning(keys))
+
+
 def list_parts(folder: Path) -> list[Part]:
     """The parts of all the Parquet files in a folder and below it, in order."""
-    import pyarrow as pa
     from dask.utils import natural_sort_key
-    from pyarrow.dataset import dataset
 
     if (folder / "_delta_log").exists() or any(folder.glob("metadata/*.metadata.json")):
         raise ValueError("it is a Delta or Iceberg table. Export its rows as plain Parquet files.")
     try:
-        found = dataset(folder.absolute(), format="parquet", partitioning="hive")
+        found = _open_dataset(folder.absolute())
         files = sorted(found.get_fragments(), key=lambda file: natural_sort_key(file.path))
         schemas = [file.physical_schema for file in files]
     except pa.ArrowInvalid as error:
@@ -103,8 +108,10 @@ def usable_rows(table: Any, label: str | None, options: ReadOptions) -> Position
     if label is None:
         return np.arange(table.num_rows)
     values = table[label].to_pandas()
-    read = read_column if values.dtype.kind in "iuf" else read_text
-    return np.flatnonzero(read(values, options).notna())
+    is_declared = any(map(Names([tidy(label)]).get, options.categorical))
+    kept = tuple(GAP_WORDS - {""}) if is_declared or values.dtype == "category" else ()
+    kind: Any = "number" if values.dtype.kind in "iuf" else "words"
+    return np.flatnonzero(Spelling(kind, missing=options.missing, kept=kept).read(values).notna())
 
 
 def _run_tasks(calls: Iterable[Callable[[], Any]]) -> tuple[Any, ...]:
@@ -140,7 +147,7 @@ class Folder:
         return sum(part.n_rows for part in self.parts)
 
 
-def spelling(part: Part, names: Sequence[str]) -> list[str]:
+def own_names(part: Part, names: Sequence[str]) -> list[str]:
     """The files' own spelling of some column names."""
     lookup, own = Names(list(map(tidy, part.schema.names))), part.schema.names
     untidy = dict(zip(lookup.exact, own, strict=True))
@@ -152,11 +159,9 @@ def sample_folder(
 ) -> tuple[Folder, RawTable]:
     """At most `max_rows` random rows of a folder, in their order; with a label, if one is named."""
     require_dask("A folder")
-    import pyarrow as pa
-
     with reading(path):
         parts = list_parts(path)
-        label = label and spelling(parts[0], [label])[0]
+        label = label and own_names(parts[0], [label])[0]
     counts = [part.n_rows for part in parts]
     if label:
         counts = list(_run_tasks(partial(_count_labelled, part, label, options) for part in parts))
@@ -167,54 +172,33 @@ def sample_folder(
     drawn = draw_from_parts(counts, max_rows, seed)
     needed = [number for number, rows in enumerate(drawn) if len(rows)]
     taken = _run_tasks(partial(_take, parts[n], drawn[n], label, options) for n in needed)
-    places = []
+    places = []  # so that a message about a cell names its file
     for number, (_, rows) in zip(needed, taken, strict=True):
         drawn[number], file = rows, parts[number].path.relative_to(path.absolute())
         places += [f"{row} of {file}" for row in (rows + parts[number].start + 1).tolist()]
     with reading(path):
-        table = from_arrow(pa.concat_tables(piece for piece, _ in taken), options)
-    table.cells.index = pd.Index(places)  # so that a message about a cell names its file
+        table = from_arrow(pa.concat_tables(piece for piece, _ in taken), places)
     if len(places) < sum(counts):
         table.notes.append(
-            f"{path.name}: the findings rest on a random {len(places):,} of its {sum(counts):,} "
+            f"the findings rest on a random {len(places):,} of its {sum(counts):,} "
             f"{'labelled ' * bool(label)}rows. A larger --max-rows takes more."
         )
-    return Folder(parts, drawn, sum(counts), label, replace(options, decimal=table.decimal)), table
+    return Folder(parts, drawn, sum(counts), label, options), table
 
-# %% ../../nbs/io/04_folders.ipynb #79f40fd0
-Kinds = dict[str, str | None]
-
-
-def read_like(table: RawTable, kinds: Kinds, options: ReadOptions) -> pd.DataFrame:
-    """The columns that `kinds` names, each as the kind that it gives."""
-    names, codes = Names(list(table.cells.columns)), [n for n in kinds if kinds[n] == "text"]
-    filled = {name: names.find(name) for name in kinds if kinds[name]}
-    X = read_features(table, filled, replace(options, categorical=tuple(codes)))
-    for name, values in X.items():
-        if (kind := kind_of(values)) not in (kinds[name], None):
-            raise ValueError(
-                f"column {name!r} holds {kind} here but {kinds[name]} in the sample. "
-                "Write them alike, or pass --categorical or --ignore."
-            )
-    return X.reindex(index=range(len(table.cells)), columns=list(kinds))
-
-# %% ../../nbs/io/04_folders.ipynb #d480a629
+# %% ../../nbs/io/04_folders.ipynb #c691a165
 @dataclass(kw_only=True)
 class SampledInputs(Inputs):
     """Inputs in which a sample stands for the training folder, the target folder or both."""
 
     folders: Sequence[Folder | None]
-    kinds: Kinds
 
 
-def _show_counters(X: pd.DataFrame, folder: Folder) -> None:
+def _show_counters(X: pd.DataFrame, folder: Folder, reader: FeatureReader) -> None:
     first = folder.parts[0]
     start = np.arange(min(RUN_LENGTH, first.n_rows))
     ((head, _),) = _run_tasks([partial(_take, first, start, None, folder.options)])
     with reading(first.path):
-        numbers: Kinds = {name: "numbers" for name in X if kind_of(X[name]) == "numbers"}
-        run = read_like(from_arrow(head, folder.options), numbers, folder.options)
-    renumber_counters(X, run.reindex(columns=X.columns))
+        renumber_counters(X, reader(from_arrow(head, start + 1)))
 
 
 def read_any(
@@ -237,11 +221,12 @@ def read_any(
     inputs = read_inputs(train, target, opened=opened, **keywords)
     if not any(folders):
         return inputs
-    tables = inputs.X, inputs.X if target is None else inputs.X_target
-    kinds = {name: kind_of(tables[0][name]) or kind_of(tables[1][name]) for name in inputs.X}
-    for X, folder in zip(tables, folders, strict=True):
-        if folder and len(X) < folder.n_usable:
-            _show_counters(X, folder)
+    for X, folder, reader in zip(
+        (inputs.X, inputs.X_target), folders, inputs.readers, strict=False
+    ):
+        if folder and max_rows < folder.n_usable:
+            _show_counters(X, folder, reader)
     if folders[0] and (n_unlabelled := folders[0].n_rows - folders[0].n_usable):
+        inputs.n_unlabelled += n_unlabelled
         inputs.notes.append(unlabelled_note(n_unlabelled, folders[0].n_rows))
-    return SampledInputs(**vars(inputs), folders=folders, kinds=kinds)
+    return SampledInputs(**vars(inputs), folders=folders)

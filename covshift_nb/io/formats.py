@@ -6,9 +6,10 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['MAX_BYTES', 'WORKBOOKS', 'PARQUET', 'SVMLIGHT', 'MAX_SPARSE_COLUMNS', 'check_size', 'format_of', 'open_bytes',
-           'find_header', 'RawTable', 'name_columns', 'read_delimited', 'read_workbook', 'is_data_column', 'from_arrow',
-           'read_parquet', 'read_svmlight', 'read_raw']
+__all__ = ['MAX_BYTES', 'MAX_ROW_BYTES', 'MAX_COLUMNS', 'Sheet', 'WORKBOOKS', 'PARQUET', 'SVMLIGHT', 'MAX_SPARSE_COLUMNS',
+           'check_size', 'format_of', 'open_bytes', 'find_header', 'RawTable', 'name_columns', 'to_frame',
+           'read_delimited', 'read_workbook', 'is_data_column', 'from_arrow', 'read_parquet', 'read_svmlight',
+           'read_raw']
 
 # %% ../../nbs/io/02_formats.ipynb #94614960
 import bz2
@@ -17,20 +18,24 @@ import gzip
 import lzma
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
-from io import TextIOWrapper
+from io import BytesIO, TextIOWrapper
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 from zipfile import ZipFile, is_zipfile
 
-import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import compute
+from pyarrow import csv as arrow_csv
+from pyarrow.parquet import ParquetFile
 from sklearn.datasets import load_svmlight_file
 
 from ..core.inputs import Floats, Matrix
-from .cells import ReadOptions, decimal_mark, tidy
+from ..tables.cells import ReadOptions, as_word, tidy
 
 # %% ../../nbs/io/02_formats.ipynb #bb78b3fc
 MAX_BYTES = 2**31
@@ -91,164 +96,290 @@ def find_header(rows: list[list[str]]) -> int:
             )
     raise ValueError("no row names the columns.")
 
-# %% ../../nbs/io/02_formats.ipynb #6ad5d24d
+# %% ../../nbs/io/02_formats.ipynb #6fc1b2e9
 @dataclass
 class RawTable:
-    """Named columns whose text is still as it was spelt, and what reading them showed."""
+    """Named columns, as yet uninterpreted unless they are plainly numbers."""
 
-    cells: pd.DataFrame
-    decimal: str = "."
+    cells: pd.DataFrame  # indexed by row number; it may leave out rows that hold nothing
+    rows: pd.Index  # the numbers of all rows
+    point_is_usual: bool = True
     notes: list[str] = field(default_factory=list)
 
 
-def _drop_empty_rows(body: pd.DataFrame) -> pd.DataFrame:
-    empty = body.index
-    for _, values in body.items():
-        cells = values[empty]
-        empty = empty[cells.isna() | cells.isin(["-", "–", "—", " "])]
-        if empty.empty:
-            return body
-    return body.drop(empty)
-
-
 def _refuse_total(body: pd.DataFrame) -> None:
-    last = body.iloc[-1].dropna()
-    word = tidy(str(last.iloc[0])).lower().rstrip(":")
+    if (last := body.tail(100).dropna(how="all").tail(1).dropna(axis=1)).empty:
+        return
+    cell = last.iloc[0, 0]
+    word = tidy(str(cell)).lower().rstrip(":")
     is_total = word in ("total", "totals", "grand total", "sum", "average", "summe", "gesamt")
-    if is_total and (body[last.index[0]] == last.iloc[0]).sum() == 1:
-        raise ValueError(f"row {body.index[-1]} is a total, not a row of data. Delete it.")
+    if is_total and (body[last.columns[0]] == cell).sum() == 1:
+        raise ValueError(f"row {last.index[0]} is a total, not a row of data. Delete it.")
 
 
-def name_columns(body: pd.DataFrame, header: list[str], position: int, mark: str) -> RawTable:
-    """The rows below a header, which stands at `position`, as a table."""
-    body = _drop_empty_rows(body.set_axis(np.arange(len(body)) + position + 2))
+def _too_long(row: int) -> ValueError:
+    return ValueError(f"row {row} has more values than the header has names.")
+
+
+def name_columns(body: pd.DataFrame, header: Sequence[str], header_row: int) -> RawTable:
+    """The numbered rows below a header, as a table."""
     if body.empty:
         raise ValueError("it has a header but no rows.")
     _refuse_total(body)
     names = {i: tidy(name) for i, name in enumerate(header) if name.strip()}
     for i in body.columns.difference(list(names)):
-        if (row := body[i].first_valid_index()) is not None:
+        if (row := body[i].replace(r"^\s*$", None, regex=True).first_valid_index()) is not None:
             if i > max(names):
-                raise ValueError(f"row {row} has more values than the header has names.")
+                raise _too_long(row)
             names[i] = f"Unnamed: {i}"
-    kept = sorted(names)
-    notes = [f"the header is in row {position + 1}; what stands above was skipped."] * (
-        position > 0
-    )
-    return RawTable(body[kept].set_axis([names[i] for i in kept], axis=1), mark, notes)
+    cells = body.reindex(columns=sorted(names)).rename(columns=names)
+    note = f"the header is in row {header_row}; what stands above was skipped."
+    return RawTable(cells, body.index, notes=[note] * (header_row > 1))
 
-# %% ../../nbs/io/02_formats.ipynb #84027297
-def _records(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+
+def to_frame(table: pa.Table) -> pd.DataFrame:
+    """An Arrow table in pandas, with its text not copied and its integers not made floats."""
+
+    def dtype(stored: pa.DataType) -> Any:
+        is_kept = pa.types.is_integer(stored) or stored in (pa.string(), pa.large_string())
+        return pd.ArrowDtype(stored) if is_kept else None
+
+    return table.to_pandas(date_as_object=False, types_mapper=dtype)
+
+# %% ../../nbs/io/02_formats.ipynb #a129d8c5
+MAX_ROW_BYTES, MAX_COLUMNS = 2**23, 100_000
+
+
+def _load_text(path: Path, encoding: str | None) -> bytes:
+    content = BytesIO()
+    with open_bytes(path) as stream:
+        while piece := stream.read(MAX_ROW_BYTES):
+            if len(piece) == MAX_ROW_BYTES and b"\n" not in piece and b"\r" not in piece:
+                raise ValueError(f"it has a line of over {MAX_ROW_BYTES >> 20} MiB, the limit.")
+            content.write(piece)
+    text = content.getvalue().decode(encoding).encode() if encoding else content.getvalue()
+    return text.rstrip(b"\r\n")
+
+
+def _lines(content: bytes) -> IO[str]:
+    return TextIOWrapper(BytesIO(content), "utf-8-sig", newline="")
+
+
+def _records(lines: Iterable[str], separator: str) -> Any:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def _first_lines(text: IO[str]) -> list[str]:
+def _first_lines(content: bytes) -> list[str]:
+    text = _lines(content)
     lines = text.readlines(100_000)
-    return lines + [line for _ in range(30 - len(lines)) if (line := text.readline())]
+    while len(lines) < 30 and sum(map(len, lines)) < MAX_ROW_BYTES and (line := text.readline()):
+        lines.append(line)
+    return lines
 
 
 def _choose_separator(lines: list[str]) -> str:
-    def agreement(separator: str) -> int:
-        try:
-            widths = Counter(len(row) for row in _records(lines, separator) if len(row) > 1)
-        except csv.Error:  # With the wrong separator, a wide row is one overlong field.
-            return 0
-        return max(widths.values(), default=0)
+    def agreement(separator: str) -> float:
+        widths = Counter(len(row) for row in _records(lines, separator) if "".join(row).strip())
+        return max((n / widths.total() for width, n in widths.items() if width > 1), default=0)
 
     best = max("\t;,|", key=agreement)
-    return best if agreement(best) > sum(bool(line.strip()) for line in lines) / 20 else ","
+    return best if agreement(best) > 1 / 20 else ","
+
+# %% ../../nbs/io/02_formats.ipynb #fc3d612b
+def _split_cells(content: Any, separator: str, width: int, n_skipped: int = 0) -> pa.Table:
+    names = list(map(str, range(width)))
+    return arrow_csv.read_csv(
+        pa.BufferReader(content),
+        arrow_csv.ReadOptions(
+            column_names=names, skip_rows=n_skipped, block_size=2 * MAX_ROW_BYTES
+        ),
+        arrow_csv.ParseOptions(
+            delimiter=separator, newlines_in_values=True, ignore_empty_lines=False
+        ),
+        arrow_csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+        ),
+    )
 
 
-def _refuse_short_rows(records: Iterator[list[str]], position: int, width: int) -> None:
-    for number, row in enumerate(records, start=1):
-        if number > position and len(row) < width and "".join(row).strip():
+def _has_empty_row(table: pa.Table) -> bool:
+    empty = table[0].is_null()
+    for cells in table.itercolumns():
+        if not compute.any(empty := compute.and_(empty, cells.is_null())).as_py():
+            return False
+    return True
+
+
+def _split_irregular(records: Any, header: list[str], header_row: int) -> tuple[pa.Table, pd.Index]:
+    width, n_named = len(header), max(i for i, name in enumerate(header) if name.strip()) + 1
+    text, numbers = TextIOWrapper(content := BytesIO(), "utf-8", newline=""), []
+    writer = csv.writer(text)
+    for number, row in enumerate(records, start=header_row + 1):
+        if len(row) < n_named and "".join(row).strip():
             raise ValueError(
-                f"row {number} has {len(row)} of {width} values: is it a note, or cut off?"
+                f"row {number} has {len(row)} of {n_named} values: is it a note, or cut off?"
             )
+        if "".join(row[width:]).strip():
+            raise _too_long(number)
+        if len(row) > 1 or width == 1 or "".join(row).strip():
+            writer.writerow(row[:width] + [""] * (width - len(row)))
+            numbers.append(number)
+            check_size(8 * width * len(numbers))
+    if not numbers:
+        raise ValueError("it has a header but no rows.")
+    text.flush()
+    return _split_cells(content.getvalue(), ",", width), pd.Index(numbers)
 
-# %% ../../nbs/io/02_formats.ipynb #d0bc5c71
+
+def _split_body(
+    content: bytes, separator: str, header_row: int, is_spaced: bool
+) -> tuple[pa.Table, pd.Index]:
+    """The cells below the header, and the number of each row."""
+    records = _records(_lines(content), separator)
+    *_, header = islice(records, header_row)
+    # Arrow makes a whole row of every blank line, which must not cost more than the file does.
+    if not is_spaced and len(header) * content.count(b"\n") <= len(content):
+        with suppress(pa.ArrowInvalid):
+            table = _split_cells(content, separator, len(header), records.line_num)
+            if not _has_empty_row(table):
+                return table, pd.RangeIndex(table.num_rows) + header_row + 1
+    return _split_irregular(records, header, header_row)
+
+# %% ../../nbs/io/02_formats.ipynb #337a5eb5
+_WHOLE, _ISO_DATE = re.compile(r"0|-?[1-9][0-9]*"), re.compile(r"\d{4}-\d\d-\d\d\b.*|.{10}T.*")
+_FRACTION = re.compile(r"-?(?![1-9]\d{0,2}[.,]\d{3}$)\d+([.,])\d+([eE][-+]?\d+)?")
+
+
+def _has_padded_code(cells: pa.ChunkedArray) -> bool:
+    padded = compute.and_(compute.starts_with(cells, "0"), compute.not_equal(cells, "0"))
+    return bool(compute.any(padded).as_py())
+
+
+def _convert_plain(cells: pa.ChunkedArray, trusts_point: bool) -> pa.ChunkedArray:
+    plain = compute.if_else(compute.equal(cells, "NA"), None, cells)  # R's missing value
+    if not (first := plain.drop_null()[:20].to_pylist()):
+        return cells
+    mark = next((match[1] for cell in first if (match := _FRACTION.fullmatch(cell))), None)
+    with suppress(pa.ArrowInvalid):
+        if mark == "," and not compute.any(compute.match_substring(cells, ".")).as_py():
+            return compute.replace_substring(plain, ",", ".").cast(pa.float64())
+        if mark == "." or (trusts_point and all("." in cell for cell in first)):
+            return plain.cast(pa.float64())
+        if all(map(_WHOLE.fullmatch, first)) and not _has_padded_code(plain):
+            return plain.cast(pa.int64())
+        if _ISO_DATE.fullmatch(first[0]):
+            return plain.cast(pa.timestamp("us"))
+    return cells
+
+# %% ../../nbs/io/02_formats.ipynb #fe967715
 def read_delimited(path: Path, options: ReadOptions, as_text: Callable[[str], bool]) -> RawTable:
     """Read CSV, TSV and their kin. Columns whose name passes `as_text` keep their spelling."""
-    with open_bytes(path) as stream:
-        text = TextIOWrapper(stream, options.encoding or "utf-8-sig")
-        lines = _first_lines(text)
-        separator = _choose_separator(lines)
-        head = list(_records(lines, separator))
-        position = find_header(head)
-        header = head[position]
-        cells = (cell for row in head[position + 1 :] for cell in row)
-        mark = options.decimal or decimal_mark(cells, "." if separator == "," else None)
-
-        text.seek(0)
-        body = pd.read_csv(
-            text,
-            sep=separator,
-            skiprows=position + 1,
-            names=range(max(map(len, head))),
-            dtype={i: str for i, name in enumerate(header) if as_text(name)},
-            decimal=mark,
-            skipinitialspace=True,
-            skip_blank_lines=False,
-            keep_default_na=False,
-            na_values=[""],
-            low_memory=False,
-        )
-        table = name_columns(body, header, position, mark)
-        if table.cells.iloc[:, -1].isna().any():
-            text.seek(0)
-            width = max(i for i, name in enumerate(header) if name.strip()) + 1
-            _refuse_short_rows(_records(text, separator), position, width)
+    content = _load_text(path, options.encoding)
+    lines = _first_lines(content)
+    separator = _choose_separator(lines)
+    head = list(_records(lines, separator))
+    if max(map(len, head), default=0) > MAX_COLUMNS:
+        raise ValueError(f"it has over {MAX_COLUMNS:,} columns, the limit. svmlight takes more.")
+    header = head[position := find_header(head)]
+    is_spaced = head != list(csv.reader(lines, delimiter=separator))
+    body, rows = _split_body(content, separator, position + 1, is_spaced)
+    check_size(8 * body.num_rows * body.num_columns)
+    # Both parsers let a quote that is never closed swallow the rest of the file.
+    if re.search("[\r\n]", body[-1][-1].as_py() or "") and content[-999:].rstrip()[-1:] != b'"':
+        raise ValueError(f"row {rows[-1]} opens a quote that is never closed.")
+    # Semicolons, or a comma between digits, suggest a country where 1.234 is a whole number.
+    is_usual = separator == "," or not (separator == ";" or re.search(r"\d,\d", "".join(lines)))
+    columns = [
+        cells if as_text(name) else _convert_plain(cells, is_usual and options.decimal != ",")
+        for name, cells in zip(header, body.columns, strict=True)
+    ]
+    frame = to_frame(pa.table(columns, body.column_names))
+    frame.index, frame.columns = rows, range(len(header))
+    table = name_columns(frame, header, position + 1)
+    table.point_is_usual = is_usual
     return table
 
-# %% ../../nbs/io/02_formats.ipynb #569e6f8f
-def _read_sheets(path: Path) -> dict[str, pd.DataFrame]:
-    from python_calamine import CalamineError
+# %% ../../nbs/io/02_formats.ipynb #7b767cdb
+Sheet = dict[int, list[Any]]  # the rows that hold something, by their numbers
 
-    if is_zipfile(path):
-        with ZipFile(path) as archive:
-            check_size(sum(member.file_size for member in archive.infolist()))
+
+def _is_mostly_empty(path: Path) -> bool:
+    from openpyxl.utils import column_index_from_string
+
+    with ZipFile(path) as archive:
+        check_size(sum(member.file_size for member in archive.infolist()))
+        for member in archive.infolist():
+            with archive.open(member) as part:
+                corner = re.search(rb'dimension ref="(?:\w+:)?([A-Z]+)(\d+)"', part.read(4096))
+            area = corner and column_index_from_string(corner[1].decode()) * int(corner[2])
+            if area and area > member.file_size:
+                return True
+    return False
+
+
+def _filled_rows(rows: Iterable[Sequence[Any]]) -> Sheet:
+    sheet, n_cells = {}, 0
+    for number, row in enumerate(rows, start=1):
+        cells = [None if isinstance(cell, str) and not cell.strip() else cell for cell in row]
+        while cells and cells[-1] is None:
+            cells.pop()
+        if cells:
+            sheet[number], n_cells = cells, max(n_cells, len(cells) * (len(sheet) + 1))
+            check_size(8 * n_cells)
+    return sheet
+
+
+def _read_sheets(path: Path) -> dict[str, Sheet]:
+    import openpyxl
+    import python_calamine as calamine
+
     with open_bytes(path) as stream:
+        if is_zipfile(path) and _is_mostly_empty(path):
+            with closing(openpyxl.load_workbook(stream, read_only=True, data_only=True)) as book:
+                for sheet in book.worksheets:
+                    sheet.reset_dimensions()
+                return {sheet.title: _filled_rows(sheet.values) for sheet in book.worksheets}
         try:
-            return pd.read_excel(
-                stream, None, header=None, dtype=object, engine="calamine", na_filter=False
-            )
-        except CalamineError as error:
+            book = calamine.load_workbook(stream)
+            grids = (s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet)
+            sheets = (book.get_sheet_by_name(s.name, load_merged_cells=False) for s in grids)
+            return {s.name: _filled_rows(s.to_python(skip_empty_area=False)) for s in sheets}
+        except calamine.CalamineError as error:
             raise ValueError(
                 f"it is not a readable workbook ({error}). It may be damaged, have a password, "
                 "or be a text file whose name should end in .csv."
             ) from error
 
-
-def _choose_sheet(sheets: dict[str, pd.DataFrame], name: str | None) -> str:
+# %% ../../nbs/io/02_formats.ipynb #1bae1e3c
+def _choose_sheet(sheets: dict[str, Sheet], name: str | None) -> str:
     if name is not None and name not in sheets:
         raise ValueError(f"it has no sheet {name!r}, only {list(sheets)}.")
-    tables = [key for key, sheet in sheets.items() if len(sheet) > 10 and sheet.shape[1] > 1]
+    widths = {key: list(map(len, sheet.values())) for key, sheet in sheets.items()}
+    tables = [key for key in sheets if len(widths[key]) > 10 and max(widths[key]) > 1]
     if name is None and len(tables) > 1:
         raise ValueError(f"the sheets {tables} all hold tables. Choose one with --sheet.")
-    return name or max(tables or sheets, key=lambda key: sheets[key].size)
+    return name or max(tables or sheets, key=lambda key: sum(widths[key]))
 
 
 def read_workbook(path: Path, options: ReadOptions) -> RawTable:
     """Read one sheet of an Excel or OpenDocument workbook."""
     sheets = _read_sheets(path)
     name = _choose_sheet(sheets, options.sheet)
-    head = sheets[name][:200].to_numpy().tolist()
-    position = find_header([list(map(str, row)) for row in head])
-    typed = (cell for row in head[position + 1 :] for cell in row if isinstance(cell, str))
-    mark = options.decimal or decimal_mark(typed)
+    numbers, rows = list(sheets[name]), list(sheets[name].values())
+    head = [["" if cell is None else as_word(cell) for cell in row] for row in rows[:200]]
+    start = find_header(head) + 1
+    width, below = len(rows[start - 1]), dict(zip(numbers[start:], rows[start:], strict=True))
+    if overlong := [number for number, row in below.items() if len(row) > width]:
+        raise _too_long(overlong[0])
+    body = pd.DataFrame([row + [None] * (width - len(row)) for row in below.values()], list(below))
+    table = name_columns(body, head[start - 1], numbers[start - 1])
+    notes = table.notes + [f"the sheet {name!r} was read."] * (len(sheets) > 1)
+    return RawTable(table.cells, pd.RangeIndex(numbers[start - 1], numbers[-1]) + 1, False, notes)
 
-    def spell(cell: Any) -> str:
-        return str(cell).replace(".", mark) if isinstance(cell, float) else str(cell)
-
-    body = sheets[name][position + 1 :]
-    body = body.mask(body == "").infer_objects()
-    for column in body.columns[body.dtypes == "object"]:
-        body[column] = body[column].map(spell, na_action="ignore")
-    table = name_columns(body, list(map(str, head[position])), position, mark)
-    table.notes += [f"the sheet {name!r} was read."] * (len(sheets) > 1)
-    return table
-
-# %% ../../nbs/io/02_formats.ipynb #6928f2ea
+# %% ../../nbs/io/02_formats.ipynb #6816cfe9
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 SVMLIGHT = (".svm", ".svmlight", ".libsvm", ".tf")
@@ -260,31 +391,28 @@ def is_data_column(name: object) -> bool:
     return not re.fullmatch(r"__\w*index\w*__", str(name))
 
 
-def from_arrow(table: Any, options: ReadOptions) -> RawTable:
-    """An Arrow table's cells; a named index becomes a column."""
-    import pyarrow as pa
-
+def from_arrow(table: pa.Table, rows: Any) -> RawTable:
+    """An Arrow table's cells, in rows of these names; a named index becomes a column."""
     for position, column in enumerate(table.schema):
-        if pa.types.is_decimal(column.type) and column.type.scale > 0:
-            table = table.set_column(position, column.name, table[position].cast("float64"))
-    cells = table.to_pandas(date_as_object=False)
-    cells = cells.reset_index(drop=not any(cells.index.names))
-    cells = cells.loc[:, list(map(is_data_column, cells))]
-    cells = cells.rename(columns=lambda name: tidy(str(name))).set_axis(cells.index + 1)
-    typed = (cell for cell in cells[:200].to_numpy(object).flat if isinstance(cell, str))
-    return RawTable(cells, options.decimal or decimal_mark(typed, "."))
+        if pa.types.is_decimal(column.type):  # By way of text, 0.1 becomes the nearest float.
+            digits = table[position].cast(pa.string())
+            numbers = digits.cast(pa.float64()) if column.type.scale > 0 else digits
+            table = table.set_column(position, column.name, numbers)
+    cells = to_frame(table)
+    if named := [name for name in cells.index.names if name and name not in cells]:
+        cells = cells.reset_index(named)
+    cells = cells.loc[:, list(map(is_data_column, cells))].set_axis(rows)
+    return RawTable(cells.rename(columns=lambda name: tidy(str(name))), cells.index)
 
 
-def read_parquet(path: Path, options: ReadOptions) -> RawTable:
+def read_parquet(path: Path) -> RawTable:
     """Read a Parquet file."""
-    from pyarrow.parquet import ParquetFile
-
     with open_bytes(path) as stream:
         file = ParquetFile(stream)
-        check_size(8 * file.metadata.num_rows * file.metadata.num_columns)
-        if file.metadata.num_rows == 0:
+        check_size(8 * (n_rows := file.metadata.num_rows) * file.metadata.num_columns)
+        if n_rows == 0:
             raise ValueError("it has no rows.")
-        return from_arrow(file.read(), options)
+        return from_arrow(file.read(), range(1, n_rows + 1))
 
 
 def read_svmlight(path: Path) -> tuple[Matrix, Floats]:
@@ -303,5 +431,5 @@ def read_raw(path: Path, options: ReadOptions, as_text: Callable[[str], bool]) -
     if format_of(path) in WORKBOOKS:
         return read_workbook(path, options)
     if format_of(path) in PARQUET:
-        return read_parquet(path, options)
+        return read_parquet(path)
     return read_delimited(path, options, as_text)

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['weights_table', 'summarise', 'diagnosis_files', 'analysis_files', 'terminal_lines']
+__all__ = ['in_place', 'row_table', 'summarise', 'diagnosis_files', 'analysis_files', 'terminal_lines']
 
 # %% ../../nbs/io/06_results.ipynb #db9bc41a
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from .. import __version__
 from .tables import Inputs
@@ -23,17 +24,26 @@ from ..workflow.analysis import Analysis
 from ..workflow.diagnosis import Diagnosis
 
 # %% ../../nbs/io/06_results.ipynb #fb84ee5a
-def _with_ids(table: pd.DataFrame, ids: pd.Series | None) -> pd.DataFrame:
-    if ids is None:
-        return table
-    name = f"id_{ids.name}" if ids.name in table else ids.name
-    return pd.concat([ids.rename(name), table], axis=1)
+def in_place(table: pd.DataFrame, n_rows: int) -> pd.DataFrame:
+    """Results that are indexed by position, with a row added for each position that has none."""
+    # With a missing value among them, the classes 0 and 1 would be written as 0.0 and 1.0.
+    nullable = {"i": "Int64", "O": "string"}
+    types = {name: nullable.get(dtype.kind, dtype) for name, dtype in table.dtypes.items()}
+    blanks = {"weight": 0.0, "applied_weight": 0.0, "covered": False}
+    columns = table.astype(types).items()
+    return pd.DataFrame(
+        {name: v.reindex(range(n_rows), fill_value=blanks.get(name)) for name, v in columns}
+    )
 
 
-def weights_table(inputs: Inputs, **weights: Any) -> pd.DataFrame:
-    """Weights of the labelled rows, as a table with a row for every row of the training file."""
-    table = pd.DataFrame(weights, index=np.flatnonzero(inputs.labelled))
-    return _with_ids(table.reindex(range(len(inputs.labelled)), fill_value=0.0), inputs.ids)
+def row_table(columns: Any, used: NDArray[np.bool_] | None, ids: pd.Series | None) -> pd.DataFrame:
+    """Results for the rows that were used, as a table with a row for every row of the file."""
+    table = pd.DataFrame(columns)
+    used = np.ones(len(table), bool) if used is None else used
+    table = in_place(table.set_axis(np.flatnonzero(used)), len(used))
+    if ids is not None:
+        table.insert(0, f"id_{ids.name}" if ids.name in table else ids.name, ids)
+    return table
 
 # %% ../../nbs/io/06_results.ipynb #868e530a
 def summarise(inputs: Inputs, found: Diagnosis) -> dict[str, Any]:
@@ -44,7 +54,7 @@ def summarise(inputs: Inputs, found: Diagnosis) -> dict[str, Any]:
         "version": __version__,
         **{name: getattr(found, name) for name in figures.split()},
         "id_columns": named[:1] + found.id_columns,
-        "n_unlabelled": np.sum(~inputs.labelled),
+        "n_unlabelled": inputs.n_unlabelled,
         "shifted_columns": found.columns.index[found.columns["shifted"]].tolist(),
         "new_categories": found.new_categories,
         "regions": found.regions.to_dict("records"),
@@ -67,19 +77,20 @@ def _summarise_model(analysis: Analysis) -> dict[str, Any]:
 # %% ../../nbs/io/06_results.ipynb #10bb8f30
 def diagnosis_files(inputs: Inputs, found: Diagnosis, title: str) -> dict[str, Any]:
     """The files of `covshift diagnose`, for `write_outputs`."""
-    covered = pd.DataFrame({"covered": ~found.uncovered_rows})
+    covered = {"covered": ~found.uncovered_rows}
     return {
         "report.html": render_report(found, title=title, notes=inputs.notes),
         "summary.json": summarise(inputs, found),
-        "weights.csv": weights_table(inputs, weight=found.weights),
-        "coverage.csv": _with_ids(covered, inputs.target_ids),
+        "weights.csv": row_table({"weight": found.weights}, inputs.used, inputs.ids),
+        "coverage.csv": row_table(covered, inputs.target_used, inputs.target_ids),
         "columns.csv": found.columns.reset_index(),
     }
 
 
 def analysis_files(inputs: Inputs, analysis: Analysis, title: str) -> dict[str, Any]:
     """The files of `covshift run`, for `write_outputs`."""
-    found, applied = analysis.diagnosis, analysis.choice.weights
+    found = analysis.diagnosis
+    weights = {"weight": found.weights, "applied_weight": analysis.choice.weights}
     report = render_report(
         found,
         title=title,
@@ -91,8 +102,8 @@ def analysis_files(inputs: Inputs, analysis: Analysis, title: str) -> dict[str, 
     return {
         "report.html": report,
         "summary.json": summarise(inputs, found) | _summarise_model(analysis),
-        "weights.csv": weights_table(inputs, weight=found.weights, applied_weight=applied),
-        "predictions.csv": _with_ids(analysis.predictions, inputs.target_ids),
+        "weights.csv": row_table(weights, inputs.used, inputs.ids),
+        "predictions.csv": row_table(analysis.predictions, inputs.target_used, inputs.target_ids),
     }
 
 # %% ../../nbs/io/06_results.ipynb #44b4866c

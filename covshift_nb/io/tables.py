@@ -6,14 +6,14 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Inputs', 'reading', 'Names', 'read_features', 'kind_of', 'unlabelled_note', 'read_inputs']
+__all__ = ['Inputs', 'reading', 'Names', 'FeatureReader', 'unlabelled_note', 'has_values', 'read_inputs']
 
 # %% ../../nbs/io/03_tables.ipynb #c065ac1d
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -23,46 +23,40 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..core.inputs import Table
-from .cells import ReadOptions, read_column, read_text, tidy
 from .formats import SVMLIGHT, RawTable, format_of, read_raw, read_svmlight
+from covshift_nb.tables.cells import (
+    CellError,
+    ReadOptions,
+    Spelling,
+    as_word,
+    settle_spelling,
+    tidy,
+)
 
 # %% ../../nbs/io/03_tables.ipynb #2785f682
 @dataclass
 class Inputs:
-    """Two tables with the same columns. `X` and `y` have one row for each row of the file."""
+    """Two tables with the same columns, without the rows that lack a label or every value."""
 
     X: Table
-    y: pd.Series | None = None  # with gaps where a row has no label
+    y: pd.Series | None = None
     X_target: Table = None
+    # These four have one entry for each row of the file.
+    used: NDArray[np.bool_] | None = None
+    target_used: NDArray[np.bool_] | None = None
     ids: pd.Series | None = None
     target_ids: pd.Series | None = None
-    groups: pd.Series | None = None
-    target_groups: pd.Series | None = None
+    related: dict[str, Any] = field(default_factory=lambda: {"groups": None, "groups_target": None})
+    n_unlabelled: int = 0
+    readers: Sequence[FeatureReader] = ()  # for further rows of each input
     notes: list[str] = field(default_factory=list)  # what the user should know about the reading
 
-    @property
-    def labelled(self) -> NDArray[np.bool_]:
-        """Which training rows have a label."""
-        return np.ones(self.X.shape[0], bool) if self.y is None else self.y.notna().to_numpy()
-
-    @property
-    def related(self) -> dict[str, Any]:
-        """The groups of the labelled rows and the target: `--group`, or else a repeating `--id`."""
-        train, target = self.groups, self.target_groups
-        if train is None and target is None:
-            ids = [ids for ids in (self.ids, self.target_ids) if ids is not None]
-            if any(each.dropna().duplicated().any() for each in ids):
-                train, target = self.ids, self.target_ids
-        return {"groups": None if train is None else train[self.labelled], "groups_target": target}
-
     def training_rows(self) -> tuple[Table, pd.Series]:
-        """The rows that have a label, and their labels; whole numbers are integers."""
-        if self.y is None:
+        """The training rows and their labels; whole numbers are integers."""
+        if (y := self.y) is None:
             raise ValueError("Name the column to predict with --label.")
-        y = self.y.dropna()
-        if y.dtype.kind == "f" and ((y % 1 == 0) & (y.abs() < 2**53)).all():
-            y = y.astype(int)
-        return self.X[self.labelled], y
+        is_whole = y.dtype.kind in "iuf" and ((y % 1 == 0) & (y.abs() < 2**63)).all()
+        return self.X, y.astype(int) if is_whole else y
 
 # %% ../../nbs/io/03_tables.ipynb #353b9b41
 @contextmanager
@@ -79,7 +73,7 @@ def reading(path: Path) -> Iterator[None]:
             "target alone."
         ) from error
     except ImportError as error:
-        raise ValueError(f"{path}: this format needs pip install 'covshift_nb[io]'.") from error
+        raise ValueError(f"{path}: a workbook needs pip install 'covshift_nb[io]'.") from error
     except Exception as error:  # Each format's library has its own types for a damaged file.
         raise ValueError(f"{path}: {error}") from error
 
@@ -111,76 +105,128 @@ class Names:
         hint = f"Did you mean {close[0]!r}?" if close else f"Its columns are: {listed}."
         raise ValueError(f"it has no column {name!r}. {hint} {advice}".strip())
 
-# %% ../../nbs/io/03_tables.ipynb #d5efe356
-def _read_named(table: RawTable, name: str, options: ReadOptions, as_codes: bool) -> pd.Series:
-    values = table.cells[name]
+# %% ../../nbs/io/03_tables.ipynb #567363e3
+@dataclass
+class _Source:
+    path: Path
+    table: RawTable
+    names: Names
+
+    def column(self, name: str | None) -> pd.Series | None:
+        own = None if name is None else self.names.get(name)
+        return None if own is None else self.table.cells[own]
+
+
+@contextmanager
+def _in_column(name: str, paths: Sequence[Path] = ()) -> Iterator[None]:
     try:
-        if as_codes:
-            # A typed column with a gap holds the code 7 as 7.0.
-            codes = values.convert_dtypes() if values.dtype.kind == "f" else values
-            return read_text(codes, options).astype("category")
-        return read_column(values, replace(options, decimal=table.decimal))
-    except ValueError as error:
-        raise ValueError(f"column {name!r}: {error}") from error
+        yield
+    except CellError as error:
+        place = f"{paths[error.sample]}: " if paths else ""
+        raise ValueError(f"{place}column {name!r}: {error}") from error
     except TypeError as error:  # Only cells that cannot be hashed, as Parquet allows.
         raise ValueError(f"column {name!r} holds lists or records. Pass it to --ignore.") from error
 
 
-def read_features(table: RawTable, names: dict[str, str], options: ReadOptions) -> pd.DataFrame:
-    """The columns that `names` maps to, under the names that it maps from."""
-    codes = set(map(_key, options.categorical))
-    columns = {
-        name: _read_named(table, own, options, _key(name) in codes) for name, own in names.items()
-    }
-    return pd.DataFrame(columns).reset_index(drop=True)
+@dataclass(frozen=True)
+class FeatureReader:
+    """Reads the features of one input, under the training file's names."""
+
+    spellings: dict[str, Spelling]
+    declared: dict[str, str]  # "codes", "text" or "number"
+
+    def __call__(self, table: RawTable) -> pd.DataFrame:
+        names, columns = Names(list(table.cells.columns)), {}
+        for name, spelling in self.spellings.items():
+            with _in_column(name):
+                values = spelling.read(table.cells[names.find(name)])
+            is_category = self.declared.get(name) == "codes"
+            columns[name] = values.astype("category") if is_category else values
+        X = pd.DataFrame(columns)
+        X.attrs["kinds"] = {name: kind for name, kind in self.declared.items() if kind != "codes"}
+        return X
 
 
-def _spelt_label(table: RawTable, name: str, options: ReadOptions) -> pd.Series:
-    if _key(name) in map(_key, options.categorical):
-        return _read_named(table, name, options, as_codes=True).astype(object)
-    if table.cells[name].dtype.kind in "iuf":
-        return _read_named(table, name, options, as_codes=False)
-    text = read_text(table.cells[name], options)
-    spellings = pd.Index(text.dropna().unique(), dtype=object)
-    if spellings.str.lower().isin(["true", "false", "yes", "no"]).all():
-        commonest = {spelling.lower(): spelling for spelling in text.value_counts().index[::-1]}
-        return text.str.lower().map(commonest)
-    if spellings.str.fullmatch(r"0\d+").any():
-        return text
-    label = _read_named(table, name, options, as_codes=False)
-    return text if label.dtype.kind == "O" else label
+def _declared_kinds(names: Names, options: ReadOptions) -> dict[str, str]:
+    declared: dict[str, str] = {}
+    lists = {"codes": options.categorical, "text": options.text, "number": options.number}
+    for kind, listed in lists.items():
+        for name in map(names.find, listed):
+            if declared.setdefault(name, kind) != kind:
+                raise ValueError(f"{name!r} can be only one of --categorical, --text and --number.")
+    return declared
 
 
-def _read_label(table: RawTable, name: str, options: ReadOptions) -> pd.Series:
-    label = _spelt_label(table, name, options)
+def _settle(
+    sources: Sequence[_Source], name: str, declared: dict[str, str], options: ReadOptions
+) -> list[Spelling]:
+    samples: list[Any] = [source.column(name) for source in sources]
+    if any(isinstance(values.dtype, pd.CategoricalDtype) for values in samples):
+        declared.setdefault(name, "codes")
+    kind: Any = "words" if declared.get(name) == "text" else declared.get(name)
+    customs = [source.table.point_is_usual for source in sources]
+    with _in_column(name, [source.path for source in sources]):
+        return settle_spelling(samples, options, kind=kind, point_is_usual=customs)
+
+
+def _make_readers(
+    sources: Sequence[_Source], features: list[str], declared: dict[str, str], options: ReadOptions
+) -> list[FeatureReader]:
+    declared = {name: declared[name] for name in features if name in declared}
+    settled = [_settle(sources, name, declared, options) for name in features]
+    by_source = zip(*settled, strict=True)
+    return [FeatureReader(dict(zip(features, own, strict=True)), declared) for own in by_source]
+
+# %% ../../nbs/io/03_tables.ipynb #45f4041c
+def _spelt_label(
+    source: _Source, name: str, declared: dict[str, str], options: ReadOptions
+) -> pd.Series:
+    values = source.table.cells[name]
+    if name not in declared and values.dtype.kind not in "iufMm":
+        text = Spelling("words", missing=options.missing).read(values)
+        spellings = pd.Index(text.dropna().unique(), dtype=object)
+        if spellings.str.lower().isin(["true", "false", "yes", "no"]).all():
+            commonest = {spelling.lower(): spelling for spelling in text.value_counts().index[::-1]}
+            return text.str.lower().map(commonest)
+        if spellings.str.fullmatch(r"0\d+").any():
+            return text
+    return _settle([source], name, declared, options)[0].read(values)
+
+
+def _read_label(
+    source: _Source, name: str, declared: dict[str, str], options: ReadOptions
+) -> pd.Series:
+    with _in_column(name):
+        label = _spelt_label(source, name, declared, options)
     if label.isna().all():
         raise ValueError(f"the label column {name!r} is empty.")
-    if label.dtype.kind in "Mm":
+    if label.dtype.kind == "M":
         raise ValueError(f"the label {name!r} holds dates. It must hold classes or numbers.")
     if label.dtype.kind == "f" and np.isinf(label).any():
         raise ValueError(f"the label {name!r} is infinite in row {np.isinf(label).idxmax()}.")
     return label
 
-# %% ../../nbs/io/03_tables.ipynb #c58f3cf9
-def kind_of(values: pd.Series) -> str | None:
-    """What a column holds once it has been read, in a word; None if it has only gaps."""
-    kinds = {"f": "numbers", "M": "dates", "m": "durations"}
-    return kinds.get(values.dtype.kind, "text") if values.count() else None
+
+def _read_ids(source: _Source, name: str | None) -> pd.Series | None:
+    if (ids := source.column(name)) is None:
+        return None
+    if ids.dtype == object:  # A workbook may mix text with numbers, which it holds as floats.
+        ids = ids.map(lambda id: id if isinstance(id, str) else as_word(id), na_action="ignore")
+    return ids.convert_dtypes().reindex(source.table.rows).reset_index(drop=True)
 
 
-def _check_kinds(X: pd.DataFrame, X_target: pd.DataFrame) -> None:
-    for (name, ours), (_, theirs) in zip(X.items(), X_target.items(), strict=True):
-        first, second = kind_of(ours), kind_of(theirs)
-        if first == second or ours.dtype == "category" or None in (first, second):
-            continue
-        text = (ours if first == "text" else theirs).dropna().astype(str)
-        example = text.iloc[pd.to_numeric(text, errors="coerce").isna().argmax()]
-        raise ValueError(
-            f"column {name!r} holds {second} here but {first} in the training file "
-            f"(such as {example!r}). Write them alike, or pass --categorical or --ignore."
-        )
+def _read_groups(
+    sources: Sequence[_Source], id_column: str | None, group: str | None, options: ReadOptions
+) -> list[pd.Series | None]:
+    """The column `--group` in each file that has it, or else an `--id` that repeats."""
+    columns = [source.column(group or id_column) for source in sources]
+    present = [values for values in columns if values is not None]
+    if group is None and all(values.dropna().is_unique for values in present):
+        return [None] * len(sources)
+    spelling = settle_spelling(present, options, kind="codes")[0]
+    return [None if values is None else spelling.read(values) for values in columns]
 
-# %% ../../nbs/io/03_tables.ipynb #005c74a3
+# %% ../../nbs/io/03_tables.ipynb #9d055dcd
 def _read_sparse(train: Path, target: Path | None) -> Inputs:
     with reading(train):
         X, y = read_svmlight(train)
@@ -194,16 +240,11 @@ def _read_sparse(train: Path, target: Path | None) -> Inputs:
     return inputs
 
 
-def _open_table(path: Path, options: ReadOptions, *spelt: str | None) -> RawTable:
-    keys = {_key(name) for name in (*spelt, *options.categorical) if name}
-    table = read_raw(path, options, lambda name: _key(name) in keys)
-    table.notes = [f"{path.name}: {note}" for note in table.notes]
-    return table
-
-
-def _read_ids(table: RawTable, names: Names, id_column: str | None) -> pd.Series | None:
-    name = None if id_column is None else names.get(id_column)
-    return None if name is None else table.cells[name].convert_dtypes().reset_index(drop=True)
+def _open(path: Path, opened: RawTable | None, options: ReadOptions, *keys: str | None) -> _Source:
+    spelt = {_key(name) for name in (*keys, *options.categorical, *options.text) if name}
+    with reading(path):
+        table = opened or read_raw(path, options, lambda name: _key(name) in spelt)
+        return _Source(path, table, Names(list(table.cells.columns)))
 
 
 def unlabelled_note(count: int, n_rows: int) -> str:
@@ -214,62 +255,98 @@ def unlabelled_note(count: int, n_rows: int) -> str:
 def _listed(names: Sequence[str]) -> str:
     return ", ".join(names[:10]) + f" and {len(names) - 10} more" * (len(names) > 10)
 
-# %% ../../nbs/io/03_tables.ipynb #6a935aa4
-def _read_training(
-    table: RawTable,
-    label: str | None,
-    keys: Sequence[str | None],
-    ignore: Sequence[str],
-    options: ReadOptions,
-) -> Inputs:
-    names = Names(list(table.cells.columns))
-    for name in options.categorical:
-        names.find(name)
-    ids, groups = (_read_ids(table, names, name) for name in keys)
+
+def _choose_features(
+    names: Names, label: str | None, keys: Sequence[str | None], ignore: Sequence[str]
+) -> list[str]:
     aside = {names.find(name) for name in (label, *ignore) if name is not None}
-    for option, values in [("--id", ids), ("--group", groups)]:
-        if values is not None and label is not None and values.name == names.find(label):
+    for option, key in zip(["--id", "--group"], keys, strict=True):
+        if key and label and names.get(key) == names.find(label):
             raise ValueError(f"the column {label!r} cannot be both --label and {option}.")
-    aside |= {values.name for values in (ids, groups) if values is not None}
-    if not (features := {name: name for name in names.exact if name not in aside}):
+    aside |= {names.get(key) or key for key in keys if key}
+    if not (features := [name for name in names.exact if name not in aside]):
         raise ValueError("no column is left to learn from. Is the separator a comma, ; or tab?")
-    inputs = Inputs(
-        read_features(table, features, options), ids=ids, groups=groups, notes=table.notes
-    )
-    if label is not None:
-        inputs.y = _read_label(table, names.find(label), options).reset_index(drop=True)
-        if n_unlabelled := inputs.y.isna().sum():
-            inputs.notes.append(unlabelled_note(n_unlabelled, len(inputs.y)))
-    return inputs
+    return features
 
 
-def _add_target(
-    inputs: Inputs,
-    table: RawTable,
-    keys: Sequence[str | None],
-    ignore: Sequence[str],
-    options: ReadOptions,
-    shared_only: bool,
-) -> None:
-    label = None if inputs.y is None else str(inputs.y.name)
-    names = Names(list(table.cells.columns))
-    inputs.notes += table.notes
-    absent = [name for name in inputs.X if names.get(name) is None]
-    if shared_only and 0 < len(absent) < inputs.X.shape[1]:
-        inputs.X = inputs.X.drop(columns=absent)
-        inputs.notes.append(f"Only in the training file, so not compared: {_listed(absent)}.")
-    features = {name: names.find(name, "To do without it, pass --ignore.") for name in inputs.X}
-    if len(set(features.values())) < len(features):
+def _match_target(
+    features: list[str], names: Names, label: str | None, aside: list[str], shared_only: bool
+) -> tuple[list[str], list[str]]:
+    """The features to read from both files, and notes on the columns that are left over."""
+    notes, absent = [], [name for name in features if names.get(name) is None]
+    if shared_only and 0 < len(absent) < len(features):
+        features = [name for name in features if names.get(name) is not None]
+        notes.append(f"Only in the training file, so not compared: {_listed(absent)}.")
+    known: set[Any] = {names.find(name, "To do without it, pass --ignore.") for name in features}
+    if len(known) < len(features):
         raise ValueError("one of its columns matches two training columns that differ in case.")
-    inputs.X_target = read_features(table, features, options)
-    _check_kinds(inputs.X, inputs.X_target)
-    inputs.target_ids, inputs.target_groups = (_read_ids(table, names, name) for name in keys)
-    known = {*features.values(), *(names.get(name) for name in (*keys, *ignore) if name)}
+    known |= set(map(names.get, aside))
     if label is not None and names.get(label) not in (None, *known):
         known.add(names.get(label))
-        inputs.notes.append(f"The target has a column {label!r} too. It was not used.")
+        notes.append(f"The target has a column {label!r} too. It was not used.")
     if extra := [name for name in names.exact if name not in known]:
-        inputs.notes.append(f"Only in the target, so not used: {_listed(extra)}.")
+        notes.append(f"Only in the target, so not used: {_listed(extra)}.")
+    return features, notes
+
+# %% ../../nbs/io/03_tables.ipynb #d864c822
+def has_values(X: pd.DataFrame) -> pd.Series:
+    """Which rows have a feature that is not missing."""
+    return X.notna().any(axis=1)
+
+
+def _read_rows(
+    source: _Source, reader: FeatureReader, y: pd.Series | None, notes: list[str]
+) -> tuple[pd.DataFrame, NDArray[np.bool_]]:
+    """The rows to use, and which of the file's rows they are."""
+    rows = source.table.rows
+    with reading(source.path):
+        X = reader(source.table)
+        if not (kept := has_values(X) & (True if y is None else y.notna())).any():
+            raise ValueError("none of its rows has a value in the columns that are used.")
+    if n_empty := (len(rows) if y is None else y.count()) - kept.sum():
+        notes.append(
+            f"{source.path.name}: {n_empty:,} of {len(rows):,} rows have only missing values. "
+            "They keep their places in the results, and count for nothing else."
+        )
+    return X[kept], kept.reindex(rows, fill_value=False).to_numpy()
+
+
+def _in_rows(values: pd.Series | None, X: pd.DataFrame) -> pd.Series | None:
+    return None if values is None else values.loc[X.index].reset_index(drop=True)
+
+
+def _note_unlabelled(inputs: Inputs, source: _Source, y: pd.Series) -> None:
+    if not (count := len(source.table.rows) - y.count()):
+        return
+    inputs.n_unlabelled, note = count, unlabelled_note(count, len(source.table.rows))
+    if y.dtype.kind == "O" and len(words := source.table.cells[y.name][y.isna()].dropna()):
+        note += f" If {words.iloc[0]!r} is a class, pass --categorical {y.name!r}."
+    inputs.notes.append(note)
+
+
+def _assemble(
+    sources: Sequence[_Source],
+    readers: Sequence[FeatureReader],
+    y: pd.Series | None,
+    id_column: str | None,
+    groups: Sequence[pd.Series | None],
+    notes: list[str],
+) -> Inputs:
+    X, used = _read_rows(sources[0], readers[0], y, notes)
+    inputs = Inputs(
+        X.reset_index(drop=True), _in_rows(y, X), used=used, readers=readers, notes=notes
+    )
+    inputs.ids, inputs.related["groups"] = _read_ids(sources[0], id_column), _in_rows(groups[0], X)
+    if y is not None:
+        _note_unlabelled(inputs, sources[0], y)
+    if len(sources) > 1:
+        X, inputs.target_used = _read_rows(sources[1], readers[1], None, notes)
+        inputs.X_target, inputs.target_ids = (
+            X.reset_index(drop=True),
+            _read_ids(sources[1], id_column),
+        )
+        inputs.related["groups_target"] = _in_rows(groups[1], X)
+    return inputs
 
 # %% ../../nbs/io/03_tables.ipynb #86f3cb96
 def read_inputs(
@@ -317,16 +394,25 @@ def read_inputs(
             raise ValueError("svmlight files have no column names for --id, --group or --ignore.")
         return _read_sparse(train, target)
     options, keys = options or ReadOptions(), (id_column, group)
-    with reading(train):
-        table = opened[0] or _open_table(train, options, *keys, label)
-        inputs = _read_training(table, label, keys, ignore, options)
+    sources = [first := _open(train, opened[0], options, *keys)]
     if target is not None:
-        options = target_options or options
-        with reading(target):
-            table = opened[1] or _open_table(target, options, *keys)
-            _add_target(inputs, table, keys, ignore, options, shared_only)
-    if id_column is not None and inputs.ids is None and inputs.target_ids is None:
+        sources.append(_open(target, opened[1], target_options or options, *keys))
+    notes = [f"{source.path.name}: {note}" for source in sources for note in source.table.notes]
+    with reading(train):
+        declared = _declared_kinds(first.names, options)
+        features = _choose_features(first.names, label, keys, ignore)
+        label = label and first.names.find(label)
+        y = None if label is None else _read_label(first, label, declared, options)
+        if group is not None and first.column(group) is None:
+            raise ValueError(f"it has no column {group!r}, which --group names.")
+    if id_column is not None and all(source.column(id_column) is None for source in sources):
         raise ValueError(f"No file has the column {id_column!r} that --id names.")
-    if group is not None and inputs.groups is None:
-        raise ValueError(f"{train}: it has no column {group!r}, which --group names.")
-    return inputs
+    if target is not None:
+        with reading(target):
+            aside = [name for name in (*keys, *ignore) if name]
+            features, unmatched = _match_target(
+                features, sources[1].names, label, aside, shared_only
+            )
+        notes += unmatched
+    readers = _make_readers(sources, features, declared, options)
+    return _assemble(sources, readers, y, id_column, _read_groups(sources, *keys, options), notes)

@@ -380,7 +380,7 @@ def _settle_codes(samples: Sequence[pd.Series], start: Spelling, declared: bool)
 # %% ../../nbs/tables/00_cells.ipynb #d0d9b65d
 def settle_spelling(
     samples: Sequence[pd.Series],
-    options: ReadOptions = ReadOptions(),  # noqa: B008  (it is frozen)
+    options: ReadOptions = ReadOptions(),
     *,
     kind: CellKind | Literal["codes"] | None = None,
     point_is_usual: Sequence[bool] | None = None,
