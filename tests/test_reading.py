@@ -123,7 +123,7 @@ REFUSED = {
     + "1,,1,b\n",
     "fewer names": "\n".join([HEADER, *(f"r,{row}" for row in ROWS)]),
     "several columns are named 'town'": TEXT.replace("visits", "town"),
-    "no column 'town'": csv(CLEAN.drop(columns="town")),
+    "no column 'town'": csv(CLEAN[["income"]]),
     "no column 'income'": "\n".join(ROWS),
     "holds dates in the other table, but none here": csv(CLEAN.assign(joined=44000)),
     "--date-order": csv(CLEAN.assign(joined="03/04/2021")),
@@ -418,3 +418,9 @@ def test_the_work_in_python_does_not_grow_with_a_file_of_numbers(train, layout):
         return sum(entry.callcount for entry in profile.getstats())
 
     assert count_calls(30_000) < count_calls(10_000) + 5000
+
+
+def test_a_training_column_that_the_target_lacks_is_left_out_and_named(train):
+    inputs = read_inputs(train, beside(train, csv(CLEAN.drop(columns="town"))))
+    assert list(inputs.X) == list(inputs.X_target) == ["income", "joined", "visits"]
+    assert inputs.notes == ["Only in the training file, so not used: town."]

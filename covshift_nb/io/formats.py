@@ -259,7 +259,8 @@ def _has_padded_code(cells: pa.ChunkedArray) -> bool:
 
 
 def _convert_plain(cells: pa.ChunkedArray, trusts_point: bool) -> pa.ChunkedArray:
-    plain = compute.if_else(compute.equal(cells, "NA"), None, cells)  # R's missing value
+    is_gap = compute.equal(cells, "NA")  # as R writes a missing value
+    plain = compute.if_else(is_gap, None, cells) if compute.any(is_gap).as_py() else cells
     if not (first := plain.drop_null()[:20].to_pylist()):
         return cells
     mark = next((match[1] for cell in first if (match := _FRACTION.fullmatch(cell))), None)

@@ -274,9 +274,10 @@ def _match_target(
 ) -> tuple[list[str], list[str]]:
     """The features to read from both files, and notes on the columns that are left over."""
     notes, absent = [], [name for name in features if names.get(name) is None]
-    if shared_only and 0 < len(absent) < len(features):
+    if 0 < len(absent) <= (len(features) - 1 if shared_only else len(features) / 2):
         features = [name for name in features if names.get(name) is not None]
-        notes.append(f"Only in the training file, so not compared: {_listed(absent)}.")
+        use = "compared" if shared_only else "used"
+        notes.append(f"Only in the training file, so not {use}: {_listed(absent)}.")
     known: set[Any] = {names.find(name, "To do without it, pass --ignore.") for name in features}
     if len(known) < len(features):
         raise ValueError("one of its columns matches two training columns that differ in case.")
@@ -376,7 +377,8 @@ def read_inputs(
     options, target_options : ReadOptions, optional
         How to read the files; the target's are by default those of the training file.
     shared_only : bool
-        Leave out, with a note, training columns that the target lacks. Otherwise they are an error.
+        Training columns that the target lacks are left out, with a note. Unless this is set, a
+        target that lacks more than half of them is an error.
     opened : pair of RawTable or None
         The cells of `train` and of `target`, where they have been read already.
 
