@@ -83,7 +83,10 @@ def test_shortcuts_equal_the_public_estimators_on_text():
 def test_writes_tables_and_figure_and_nothing_else(name, options, tmp_path, capsys):
     assert reproduce(name, *options) == 0
     tables = {f"{name}_{kind}.csv" for kind in KINDS + ["variations"] * len(options)}
-    assert {path.name for path in tmp_path.glob("out/*")} == tables | {f"{name}.png", f"{name}.txt"}
+    assert {path.name for path in tmp_path.glob("out/[!.]*")} == tables | {
+        f"{name}.png",
+        f"{name}.txt",
+    }
     assert "mean nothing" in capsys.readouterr().out
 
     gains, fits = (pd.read_csv(f"out/{name}_{kind}.csv") for kind in ("gains", "runs"))

@@ -169,10 +169,8 @@ class CountedPair:
 
     def __init__(self, pair: Pair) -> None:
         self.pair, self.names, (self.m, self.n) = pair, pair.names, map(count_rows, pair.values)
-        if min(self.m, self.n) < 2:
-            raise ValueError(
-                f"Comparing takes at least 2 rows a side; X has {self.m} and X_target {self.n}."
-            )
+        if self.m < 2:
+            raise ValueError("Comparing takes at least 2 training rows, and X has 1.")
         self.counted = {position: self._count(position) for position in pair.dense_columns.tolist()}
 
     def _count(self, position: int) -> ColumnCounts:

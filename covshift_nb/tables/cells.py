@@ -204,6 +204,8 @@ class Spelling:
 
     def read(self, values: pd.Series) -> pd.Series:
         """Numbers, dates in UTC or tidy text. A message names a row by its index."""
+        if isinstance(values.dtype, pd.PeriodDtype):
+            values = values.dt.to_timestamp()
         if self.kind == "date" and values.dtype.kind == "M":
             return pd.to_datetime(values, utc=True).dt.tz_localize(None).dt.as_unit("us")
         is_stored = self.kind == "number" and values.dtype.kind in _NUMERIC
@@ -212,6 +214,12 @@ class Spelling:
             code = np.fmin(parse_number(word, self.decimal), parse_number(word, "."))
             column = column.mask((column == float(code)).fillna(False))
         return column
+
+    def rewrite(self, codes: Any) -> Any:
+        """Codes without the ways of writing them that make no difference."""
+        for name in self.rewrites:
+            codes = _rewrite(codes, name)
+        return codes
 
     def _parse(self, values: pd.Series) -> pd.Series:
         positions, distinct = pd.factorize(values)
@@ -223,9 +231,7 @@ class Spelling:
         elif self.kind == "date":
             parsed = parse_dates(pd.Series(texts, dtype=object), self.date_order)
         else:
-            for name in self.rewrites:
-                texts = _rewrite(texts, name)
-            parsed = pd.Series([text or np.nan for text in texts], dtype=object)
+            parsed = pd.Series([text or np.nan for text in self.rewrite(texts)], dtype=object)
         if odd := [place for place in np.flatnonzero(parsed.isna()) if texts[place]]:
             row, text = values.index[np.argmax(positions == odd[0])], texts[odd[0]]
             raise CellError(

@@ -6,12 +6,14 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Kind', 'Matching', 'COMMON_ROWS', 'column_kind', 'Column', 'is_counter', 'is_identifier', 'SchemaOptions',
-           'describe_column', 'describe_table']
+__all__ = ['Kind', 'WORDS', 'NUMBERS', 'COMMON_ROWS', 'Column', 'is_counter', 'is_identifier', 'SchemaOptions', 'describe_column',
+           'describe_table']
 
 # %% ../../nbs/tables/13_schema.ipynb #f739ade0
 import re
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
@@ -19,6 +21,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..core.inputs import Floats, Matrix
+from .cells import CellError, Spelling, settle_spelling, tidy
 from .precision import EXACT, Precision, match_precision
 from covshift_nb.tables.words import (
     Vocabulary,
@@ -28,55 +31,44 @@ from covshift_nb.tables.words import (
     is_free_text,
 )
 
-# %% ../../nbs/tables/13_schema.ipynb #c2b9e41e
+# %% ../../nbs/tables/13_schema.ipynb #e8eba437
 Kind: TypeAlias = Literal["number", "date", "category", "text", "id"]
-_DATE_TYPES = {"date", "datetime", "datetime64", "period"}
-_MAX_GAP_WORDS = 3
+_CELLS: dict[Kind | None, Any] = {
+    "number": "number",
+    "date": "date",
+    "category": "codes",
+    "text": "words",
+}
 
 
-def _distinct(values: pd.Series) -> NDArray[np.object_]:
+@contextmanager
+def _naming(name: Any) -> Iterator[None]:
     try:
-        distinct = np.asarray(values.unique(), dtype=object)
+        yield
+    except CellError as error:
+        raise ValueError(
+            f"Column {name!r}: {error.args[0]} Convert it, or give it the dtype 'category'."
+        ) from error
     except TypeError as error:
         raise TypeError(
-            f"Column {values.name!r} holds lists or other containers: every cell of the "
+            f"Column {name!r} holds lists or other containers: every cell of the "
             "argument must be a string, a number, a date or a gap."
         ) from error
-    return distinct[~pd.isna(distinct)]
 
 
-def _words(distinct: NDArray[np.object_]) -> list[Any]:
-    """The values that are not numbers."""
-    return list(distinct[pd.isna(pd.to_numeric(distinct, errors="coerce"))])
-
-
-def _as_dates(values: pd.Series) -> pd.Series:
-    if isinstance(values.dtype, pd.PeriodDtype):
-        values = values.dt.to_timestamp()
-    return pd.to_datetime(values, format="ISO8601", utc=True, errors="coerce")
-
-
-def column_kind(values: pd.Series) -> Kind:
-    """Whether a column holds numbers, dates or categories."""
-    if values.dtype.kind in "biufm":
-        return "number"
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        return "category"
-    if pd.api.types.infer_dtype(values) in _DATE_TYPES:
-        return "date"
-    distinct = _distinct(values)
-    # A glance at the first values spares parsing a million names.
-    if len(_words(distinct[:100])) <= _MAX_GAP_WORDS:
-        n_words = len(_words(distinct))
-        if n_words == 0 or (n_words <= _MAX_GAP_WORDS and len(distinct) > 10 + n_words):
-            return "number"
-    dated = all(re.match(r"\d{4}-\d\d", str(value)) for value in distinct[:100])
-    return "date" if dated and _as_dates(pd.Series(distinct)).notna().all() else "category"
+def _settle(samples: list[pd.Series], stated: Kind | None) -> Spelling:
+    """The one spelling that reads a column in both tables."""
+    spellings = settle_spelling(samples, kind=_CELLS.get(stated))
+    if len(set(spellings)) == 1:
+        return spellings[0]
+    own = [spelling.read(sample) for spelling, sample in zip(spellings, samples, strict=True)]
+    for spelling in spellings:
+        with suppress(CellError):
+            if all(map(pd.Series.equals, map(spelling.read, samples), own)):
+                return spelling
+    raise CellError("the two tables write it in different ways.", "")
 
 # %% ../../nbs/tables/13_schema.ipynb #67ac2e42
-Matching: TypeAlias = Literal["exact", "numeric", "caseless"]
-
-
 def _as_labels(values: pd.Series) -> tuple[NDArray[np.intp], NDArray[np.object_]]:
     """Each row's position (-1 for a gap) among the column's distinct values, and those as text."""
     positions, distinct = values.array.factorize()
@@ -87,49 +79,35 @@ def _as_labels(values: pd.Series) -> tuple[NDArray[np.intp], NDArray[np.object_]
     return positions, np.array([str(value) for value in whole], dtype=object)
 
 
-def _as_code(label: str) -> str:
-    if not re.fullmatch(r"-?\d+(\.\d*)?", label):
-        return label
-    whole, _, fraction = label.partition(".")
-    return str(np.float32(label)) if fraction.strip("0") else str(int(whole))
-
-
-def _match(labels: Any, matching: Matching) -> NDArray[np.object_]:
-    """The labels in a form that is equal where the rule takes them for one level."""
-    if matching == "exact":
-        return labels
-    same = _as_code if matching == "numeric" else lambda label: " ".join(label.casefold().split())
-    return np.array([same(label) for label in labels], dtype=object)
-
-
-def _choose_matching(labels: list[Any], caseless: bool) -> Matching:
-    matching: Matching = "caseless" if caseless else "exact"
-    if not any(_words(each[:100]) for each in labels):
-        matching = "numeric"
-    return matching if len(set(_match(labels[0], matching))) == len(labels[0]) else "exact"
+def _caseless(labels: Any) -> NDArray[np.object_]:
+    return np.array([tidy(label).casefold() for label in labels], dtype=object)
 
 # %% ../../nbs/tables/13_schema.ipynb #ac2c18ad
+WORDS, NUMBERS = Spelling("words"), Spelling("number")
+
+
 @dataclass
 class Column:
     """How one column of a raw table is read."""
 
     name: Any
     kind: Kind
-    gap_words: list[Any] = field(default_factory=list)  # text that stands for a missing number
+    spelling: Spelling = WORDS
     precision: Precision = EXACT
-    matching: Matching = "exact"
+    caseless: bool = False
     keys: Any = None  # an index of the hash of every level seen, the commonest first
     vocabulary: Vocabulary | None = None
     levels: Any = None  # an index of those levels, or of the vocabulary's words, if it is kept
     n_common: int = 0  # how many levels get a dense column of their own
     respelt: tuple[tuple[int, int], ...] = ()  # the target's own levels, and training's for them
+    is_spelt: bool = False  # some table holds its numbers as text
     fill: float = 0.0
     has_gaps: bool = False
 
     @property
     def is_plain(self) -> bool:
         """Whether the column is finite numbers that need no reading."""
-        altered = self.has_gaps or self.gap_words or self.precision != EXACT
+        altered = self.has_gaps or self.is_spelt or self.precision != EXACT
         return self.kind == "number" and not altered
 
     def read(self, values: pd.Series) -> Floats:
@@ -137,11 +115,16 @@ class Column:
         if self.kind in ("number", "date"):
             return self.precision(self._read_numbers(values))
         positions, labels = _as_labels(values)
-        keys = hash_texts(_match(labels, self.matching))
+        keys = self.hash_levels(labels)
         if self.kind == "text":
             return np.append(count_words(labels.tolist()) + keys / 2.0**65, np.nan)[positions]
         found = self.keys.get_indexer(keys)
         return np.append(np.where(found < 0, len(self.keys), found), np.nan)[positions]
+
+    def hash_levels(self, labels: Any) -> NDArray[np.uint64]:
+        """Keys that are equal for the labels that this column takes for one level."""
+        labels = self.spelling.rewrite(labels)
+        return hash_texts(_caseless(labels) if self.caseless else labels)
 
     def read_words(self, values: pd.Series) -> Matrix:
         """The tf-idf vector of each row of a text column."""
@@ -150,21 +133,12 @@ class Column:
         return self.vocabulary([*labels, ""])[positions]
 
     def _read_numbers(self, values: pd.Series) -> Floats:
+        if self.kind == "date" or values.dtype.kind not in "biuf":
+            with _naming(self.name):
+                values = self.spelling.read(values)
         if self.kind == "date":
-            parsed = _as_dates(values) - pd.Timestamp(0, unit="s", tz="UTC")
-        elif values.dtype.kind in "biufm":
-            parsed = values
-        else:
-            values = values.astype(object).mask(values.isin(self.gap_words))
-            parsed = pd.to_numeric(values, errors="coerce")
-        if parsed is not values and (unread := parsed.isna() & values.notna()).any():
-            raise ValueError(
-                f"Column {self.name!r} holds {self.kind}s in the training data, "
-                f"but {values[unread].tolist()[0]!r} is not one."
-            )
-        if parsed.dtype.kind == "m":
-            parsed = parsed.dt.total_seconds() / 86400
-        numbers = parsed.to_numpy(dtype=np.float64, na_value=np.nan)
+            values = (values - pd.Timestamp(0, unit="s")).dt.total_seconds() / 86400
+        numbers = values.to_numpy(dtype=np.float64, na_value=np.nan)
         if np.isinf(numbers).any():
             raise ValueError(f"Column {self.name!r} contains infinity: replace it, or use NaN.")
         return numbers
@@ -211,64 +185,6 @@ def is_identifier(column: Column, samples: list[Floats]) -> bool:
 COMMON_ROWS = 5
 
 
-def _find_respelt(levels: Any, in_training: NDArray[np.bool_]) -> tuple[tuple[int, int], ...]:
-    if in_training.all():
-        return ()
-    places = list(enumerate(_match(levels, "caseless")))
-    known = {label: place for place, label in reversed(places) if in_training[place]}
-    return tuple(
-        (at, known[label]) for at, label in places if not in_training[at] and label in known
-    )
-
-
-def _describe_levels(
-    name: Any, samples: list[pd.Series], max_levels: int, caseless: bool
-) -> Column:
-    positions, labels = zip(*map(_as_labels, samples), strict=True)
-    matching, spelt = _choose_matching(list(labels), caseless), np.concatenate(labels)
-    keys, first, merged = np.unique(
-        hash_texts(_match(spelt, matching)), return_index=True, return_inverse=True
-    )
-    counts = np.bincount(merged, np.concatenate([np.bincount(each + 1)[1:] for each in positions]))
-    order = np.argsort(-counts, kind="stable")
-    levels, n_common = spelt[first[order]], int((counts >= COMMON_ROWS).sum())
-    return Column(
-        name,
-        "category",
-        matching=matching,
-        keys=pd.Index(keys[order]),
-        levels=pd.Index(levels, dtype=object),
-        n_common=len(keys) if len(keys) <= max_levels else min(max_levels, n_common),
-        respelt=_find_respelt(levels, first[order] < len(labels[0])),
-    )
-
-
-def _describe_text(name: Any, samples: list[pd.Series]) -> Column:
-    texts = [text for sample in samples for text in _as_labels(sample)[1]]
-    vocabulary, words = fit_vocabulary(texts)
-    return Column(name, "text", vocabulary=vocabulary, levels=pd.Index(words, dtype=object))
-
-
-def _describe_numbers(name: Any, kind: Kind, samples: list[pd.Series]) -> Column:
-    # Words are gaps only among numbers: a target with nothing but words is a mistake.
-    texts = [s for s in samples if s.dtype.kind not in "biufm" and column_kind(s) == "number"]
-    return Column(name, kind, [word for sample in texts for word in _words(_distinct(sample))])
-
-
-def _guess_kind(samples: list[pd.Series]) -> Kind:
-    filled = [sample for sample in samples if not sample.array.isna().all()]
-    kind = column_kind(filled[0]) if filled else "number"
-    if kind != "category" or isinstance(filled[0].dtype, pd.CategoricalDtype):
-        return kind
-    return "text" if is_free_text(_as_labels(filled[0])[1], filled[0].count()) else kind
-
-
-def _median(numbers: Floats) -> float:
-    """The median, reordering `numbers`. NumPy's selects several ranks, which is far slower."""
-    numbers.partition(middle := len(numbers) // 2)
-    return (numbers[middle] + numbers[: len(numbers) - middle].max()) / 2
-
-# %% ../../nbs/tables/13_schema.ipynb #fb4fd6e7
 @dataclass(frozen=True)
 class SchemaOptions:
     """What `describe_column` needs besides the values."""
@@ -279,19 +195,73 @@ class SchemaOptions:
     caseless: bool = False
 
 
+def _find_respelt(levels: Any, in_training: NDArray[np.bool_]) -> tuple[tuple[int, int], ...]:
+    if in_training.all():
+        return ()
+    places = list(enumerate(_caseless(levels)))
+    known = {label: place for place, label in reversed(places) if in_training[place]}
+    return tuple(
+        (at, known[label]) for at, label in places if not in_training[at] and label in known
+    )
+
+
+def _describe_levels(column: Column, samples: list[pd.Series], options: SchemaOptions) -> None:
+    positions, labels = zip(*map(_as_labels, samples), strict=True)
+    column.caseless = options.caseless and len(set(_caseless(labels[0]))) == len(labels[0])
+    spelt = np.concatenate(labels)
+    keys, first, merged = np.unique(
+        column.hash_levels(spelt), return_index=True, return_inverse=True
+    )
+    counts = np.bincount(merged, np.concatenate([np.bincount(each + 1)[1:] for each in positions]))
+    order = np.argsort(-counts, kind="stable")
+    column.keys, column.levels = pd.Index(keys[order]), pd.Index(spelt[first[order]], dtype=object)
+    column.respelt = _find_respelt(column.levels, first[order] < len(labels[0]))
+    few, n_common = len(keys) <= options.max_levels, int((counts >= COMMON_ROWS).sum())
+    column.n_common = len(keys) if few else min(options.max_levels, n_common)
+
+
+def _describe_text(column: Column, samples: list[pd.Series]) -> None:
+    texts = [text for sample in samples for text in _as_labels(sample)[1]]
+    column.vocabulary, words = fit_vocabulary(texts)
+    column.levels = pd.Index(words, dtype=object)
+
+
+def _guess_kind(samples: list[pd.Series], spelling: Spelling) -> Kind:
+    if spelling.kind != "words":
+        return spelling.kind
+    if (filled := next((sample for sample in samples if sample.count()), None)) is None:
+        return "number"
+    is_coded = isinstance(filled.dtype, pd.CategoricalDtype)
+    return (
+        "text"
+        if not is_coded and is_free_text(_as_labels(filled)[1], filled.count())
+        else "category"
+    )
+
+
+def _median(numbers: Floats) -> float:
+    """The median, reordering `numbers`. NumPy's selects several ranks, which is far slower."""
+    numbers.partition(middle := len(numbers) // 2)
+    return (numbers[middle] + numbers[: len(numbers) - middle].max()) / 2
+
+# %% ../../nbs/tables/13_schema.ipynb #fb4fd6e7
 def describe_column(
     samples: list[pd.Series], options: SchemaOptions, stated: Kind | None = None
 ) -> Column:
     """Learn how to read a column from its training values and, if given, its target values."""
-    name, kind = samples[0].name, stated or _guess_kind(samples)
-    if kind == "id":
-        return Column(name, kind)
+    if stated == "id":
+        return Column(samples[0].name, "id")
+    with _naming(name := samples[0].name):
+        spelling = _settle(samples, stated)
+        kind = stated or _guess_kind(samples, spelling)
+    column = Column(
+        name, kind, NUMBERS if (kind, spelling.kind) == ("number", "words") else spelling
+    )
+    column.is_spelt = any(sample.dtype.kind not in "biuf" for sample in samples)
     if kind == "category":
-        column = _describe_levels(name, samples, options.max_levels, options.caseless)
+        _describe_levels(column, samples, options)
     elif kind == "text":
-        column = _describe_text(name, samples)
-    else:
-        column = _describe_numbers(name, kind, samples)
+        _describe_text(column, samples)
     numbers = [column.read(sample) for sample in samples]
     if options.drop_ids and not stated and is_identifier(column, numbers):
         return Column(name, "id")

@@ -31,6 +31,7 @@ from ..assess.conformal import ConformalClassifier, ConformalRegressor
 from ..core.inputs import Table
 from ..ratios.calibration import UNCHANGED
 from ..ratios.kde import KDERatio
+from ..tables.cells import Spelling
 from ..tables.frames import FrameEncoder
 from ..tables.pipeline import predict_weights
 from ..tables.precision import Precision
@@ -75,6 +76,8 @@ class WeightCut:
 def _upgrade_encoder(encoder: FrameEncoder) -> None:
     for column in getattr(encoder, "columns_", []):
         column.precision = Precision(single=vars(column).pop("single"))
+        kind: Any = column.kind if column.kind in ("number", "date") else "words"
+        column.spelling = Spelling(kind, missing=tuple(map(str, vars(column).pop("gap_words"))))
         column.keys = None if column.levels is None else pd.Index(hash_texts(column.levels))
     encoder.sparse_output, encoder.keep_text = False, True
     if hasattr(encoder, "origin_"):
