@@ -187,12 +187,14 @@ def test_bad_input_is_named():
     X = np.random.default_rng(0).normal(size=(30, 2))
     for arguments, cause in [
         ({"X_target": None}, "X_target is required"),
-        ({"X_target": X[:1]}, "at least 2 rows"),
         ({"X_target": X[:, :1]}, "X_target has 1"),
         ({"X_target": X, "alpha": 5}, "alpha"),
     ]:
         with pytest.raises(ValueError, match=cause):
             cs.diagnose(X, **arguments)
+    with pytest.raises(ValueError, match="at least 2 training rows"):
+        cs.diagnose(X[:1], X_target=X)
+    assert cs.diagnose(X[1:], X_target=X[:1]).verdict == "no shift"
     with pytest.raises(ValueError, match="'age'"):
         cs.diagnose(X, X_target=X).plot_column("age")
 

@@ -47,7 +47,9 @@ def pair_tests(features: Floats, origin: NDArray[np.intp], in_target: Any) -> pd
     pairs = pd.DataFrame({"first": origin[first], "second": origin[second]})
     with np.errstate(invalid="ignore", divide="ignore"):  # a feature may be constant on one side
         for side, rows in [("train", ~in_target), ("target", in_target)]:
-            pairs[side] = np.atleast_2d(np.corrcoef(features[rows].T))[first, second]
+            centred = features[rows] - features[rows].mean(axis=0)
+            centred /= np.linalg.norm(centred, axis=0)
+            pairs[side] = (centred.T @ centred)[first, second]
     pairs["p_value"] = two_sided_sum_test(target - n * mean, squares, cubes, size - n, n)
     return pairs[fourths * size < 0.5 * min(n, size - n) * squares**2]
 

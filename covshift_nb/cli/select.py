@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from covshift_nb.filters.selector import FilterSelector
 
 # %% ../../nbs/cli/04_select.ipynb #c4aa1bd3
-def encode_features(X: Table) -> tuple[Matrix, pd.DataFrame, list[str]]:
+def encode_features(X: Table, every_word: bool = True) -> tuple[Matrix, pd.DataFrame, list[str]]:
     """A table as numbers, each feature's name and column, and the identifiers left out."""
     import numpy as np
     import pandas as pd
@@ -38,7 +38,7 @@ def encode_features(X: Table) -> tuple[Matrix, pd.DataFrame, list[str]]:
     if not hasattr(X, "columns"):
         used = np.unique(X.indices)
         return X[:, used], pd.DataFrame({"feature": used, "column": used}), []
-    encoder = FrameEncoder().fit(X)
+    encoder = FrameEncoder(sparse_output="auto" if every_word else False).fit(X)
     names = {"feature": encoder.get_feature_names_out(), "column": X.columns[encoder.origin_]}
     return encoder.transform(X), pd.DataFrame(names), encoder.id_columns_
 
@@ -169,7 +169,12 @@ def select(
             )
             inputs.notes.append(f"Weighted for the target, the rows count as {effective}.")
         begin("Scoring the columns")
-        rows, names, left_out = encode_features(X)
+        rows, names, left_out = encode_features(X, every_word := "relief" not in score.value)
+        if (
+            not every_word
+            and names["feature"].astype(str).str.endswith((" is rare", " length")).any()
+        ):
+            inputs.notes.append("To rank single words and rare levels too, use --score s2n.")
         scored = selector.fit(rows, labels, weights, groups=inputs.related["groups"]).to_frame()
         names = names.iloc[selector.ranking_.argsort()].set_axis(scored.index)
         ranking = pd.concat([scored.pop("rank"), names, scored], axis=1)

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['in_place', 'row_table', 'summarise', 'diagnosis_files', 'analysis_files', 'terminal_lines']
+__all__ = ['SUMMARISED_WORDS', 'in_place', 'row_table', 'summarise', 'diagnosis_files', 'analysis_files', 'terminal_lines']
 
 # %% ../../nbs/io/06_results.ipynb #db9bc41a
 from collections.abc import Sequence
@@ -46,6 +46,9 @@ def row_table(columns: Any, used: NDArray[np.bool_] | None, ids: pd.Series | Non
     return table
 
 # %% ../../nbs/io/06_results.ipynb #868e530a
+SUMMARISED_WORDS = 100  # of what may be thousands
+
+
 def summarise(inputs: Inputs, found: Diagnosis) -> dict[str, Any]:
     """The findings of a diagnosis, as plain data."""
     figures = "verdict summary p_value n_train n_target ess tail_index uncovered"
@@ -57,6 +60,8 @@ def summarise(inputs: Inputs, found: Diagnosis) -> dict[str, Any]:
         "n_unlabelled": inputs.n_unlabelled,
         "shifted_columns": found.columns.index[found.columns["shifted"]].tolist(),
         "new_categories": found.new_categories,
+        "data_faults": [{"column": f.column, "kind": f.kind} for f in found.data_faults],
+        "shifted_words": found.words.head(SUMMARISED_WORDS).to_dict("records"),
         "regions": found.regions.to_dict("records"),
         "notes": found.notes + inputs.notes,
     }
@@ -113,6 +118,8 @@ def terminal_lines(inputs: Inputs, found: Diagnosis, analysis: Analysis | None) 
     lines += [f"- {note}" for note in found.notes + inputs.notes]
     if found.verdict == "not covered" and len(found.regions):
         lines.append("- If a column named above has no bearing on the label, pass it to --ignore.")
+    if found.id_columns or (found.columns["kind"] == "text").any():
+        lines.append("- To overrule such a guess, pass --number, --categorical or --text.")
     if analysis is not None:
         lines += ["", describe_score(next(iter(analysis.scores.values())))]
         lines += [f"- {action}" for action in analysis.actions]
