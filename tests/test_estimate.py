@@ -207,3 +207,25 @@ def test_the_interval_of_r2_stays_on_a_human_scale(n_target):
     worst = np.mean(np.maximum(predicted - y.min(), y.max() - predicted) ** 2) / y.var()
     assert worst < 1 - estimate.low < 3 * worst
     assert estimate.low < estimate.value < estimate.high <= 1
+
+
+@pytest.mark.parametrize("tail", ["lognormal", "weibull", "normal"])
+def test_intervals_allow_for_errors_larger_than_any_seen(tail):
+    noise = {
+        "lognormal": lambda rng, n: rng.lognormal(0, 1.2, n),
+        "weibull": lambda rng, n: rng.weibull(0.6, n),
+        "normal": lambda rng, n: rng.normal(size=n),
+    }[tail]
+    covered, widths = [], []
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        X, X_target = rng.normal(size=(2, 500, 2))
+        y, truth = (rows[:, 0] + noise(rng, 500) for rows in (X, X_target))
+        options = {"X_target": X_target, "scoring": "mse", "ratio": np.ones(500)}
+        found = cs.estimate_score(LinearRegression(), X, y, **options)
+        error = np.mean((LinearRegression().fit(X, y).predict(X_target) - truth) ** 2)
+        covered.append(found.low <= error <= found.high)
+        widths.append(found.high - found.low)
+    assert np.mean(covered) >= 0.8
+    if tail == "normal":  # two means of 500 squares, each of variance 2
+        assert np.mean(widths) < 1.15 * 2 * 1.645 * np.sqrt(2 * 2 / 500)

@@ -66,12 +66,17 @@ def brute_relieff(X, y, weights, count):
         distances = np.nan_to_num(mean_of_present(plain.T), nan=np.inf)
         if y.dtype.kind == "f":
             hit = np.abs(y - y[row]) < y.std(ddof=1)
-            groups = [hit, ~hit]
+            groups, says = [hit, ~hit], np.ones(1)
         else:
             groups = [y == y[row], *(y == label for label in set(y) - {y[row]})]
+            sizes = np.array([weights[g].sum() for g in groups]) / min(weights.mean(), 1)
+            relative = sizes[1:] / sorted(sizes)[-2]
+            says = np.minimum(relative * np.maximum(sizes[1:], 1), 1) * np.minimum(2 * relative, 1)
         found = [nearest(distances, others[group[others]], count) for group in groups]
         means = np.array([mean_of_present(scored[rows]) for rows in found])
-        total += weights[row] * np.nansum([mean_of_present(means[1:]), -means[0]], axis=0)
+        present = says @ ~np.isnan(means[1:])
+        misses = says @ np.nan_to_num(means[1:]) / np.where(present, present, 1)
+        total += weights[row] * (misses - np.nan_to_num(means[0]))
     return total / weights.sum()
 
 

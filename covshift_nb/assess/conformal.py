@@ -18,6 +18,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, get_tags
 
 from .estimate import as_numbers
+from ..core.copies import check_prefit
 from ..core.inputs import Floats, Rows, Seed, Table, check_share, count_rows, take_rows
 from ..core.notices import announce, one_call
 from ..learners.task import Task, is_table, warn_left_out
@@ -54,8 +55,8 @@ def _split(task: Task, calibration_size: float) -> tuple[Rows, Rows]:
         for part in (~chosen, chosen)
     )
     if task.codes is not None:  # the model must meet every class, or its sets would lack one
-        unmet = ~np.isin(task.codes[calibrate], task.codes[fit])
-        fit, calibrate = np.union1d(fit, calibrate[unmet]), calibrate[~unmet]
+        unmet = (task.given.counts > 0) & ~np.isin(task.codes, task.codes[fit])
+        fit, calibrate = np.union1d(fit, np.flatnonzero(unmet)), calibrate[~unmet[calibrate]]
     return fit, calibrate
 
 # %% ../../nbs/assess/08_conformal.ipynb #f4d742d4
@@ -75,7 +76,7 @@ class _Conformal(Wrapper):
         *,
         ratio: Any = None,
         calibration_size: float = 0.5,
-        prefit: bool = False,
+        prefit: bool | None = None,
         random_state: Seed = 0,
     ) -> None:
         self.estimator = estimator
@@ -97,34 +98,41 @@ class _Conformal(Wrapper):
         sample_weight: Any = None,
         groups: Any = None,
         groups_target: Any = None,
+        **fit_params: Any,
     ) -> Self:
-        """Fit the estimator and the ratio on one part of the rows, and calibrate on the other."""
+        """Fit the estimator and the ratio on one part of the rows, and calibrate on the other.
+
+        `fit_params` go to the estimator's fit. An `eval_set` must hold other rows than `X`.
+        """
         check_share("confidence", self.confidence)
         check_share("calibration_size", self.calibration_size)
-        task = self._start(X, y, X_target, sample_weight, groups, groups_target)
+        task = self._start(
+            X, y, X_target, sample_weight, groups, groups_target, fit_params=fit_params
+        )
+        prefit = check_prefit(self.estimator, self.prefit, "prefit=True", "prefit=False")
+        if prefit and fit_params:
+            raise ValueError(f"A prefit estimator is not fitted, so it cannot use {[*fit_params]}.")
         kind, suits = get_tags(self).estimator_type, get_tags(self.estimator).estimator_type
         if suits not in (kind, None):
             raise ValueError(f"{type(self).__name__} needs a {kind}, not a {suits}.")
         if kind == "regressor":
             task = replace(task, y=as_numbers(task.y, "y"))
         fit, calibrate = _split(task, self.calibration_size)
-        self.estimator_ = (
-            self.estimator if self.prefit else task.split(fit, fit[:1]).fit(task.estimator)
-        )
+        self.estimator_ = self.estimator if prefit else task.split(fit, fit[:1]).fit(task.estimator)
         self._reads_documents, self._left_out = not is_table(task.given.X), task.left_out
         self.ratio_ = None
         self._coverage: Coverage | None = None
         self._query_weight: float | None = None
         if task.given.X_target is not None:
             self._fit_ratio(task, fit)
-        elif self.prefit:
+        elif prefit:
             calibrate = np.union1d(fit, calibrate)
         self.scores_ = self._calibration_scores(task, calibrate)
         known = self._query_weight is not None
         ratios = (
             self.ratio_.weights_[calibrate]
             if known
-            else self._weigh(take_rows(task.given.X, calibrate))
+            else self._weigh(take_rows(task.compared, calibrate))
         )
         # Scaled so that a query counts as much as the group of an average row.
         counts, groups = task.given.counts, task.related.train
@@ -185,8 +193,9 @@ class ConformalRegressor(RegressorMixin, _Conformal):
         An estimator must be able to weigh new rows; by default `AutoRatio`.
     calibration_size : float, default=0.5
         The share of the rows kept for calibration, to the nearest tenth.
-    prefit : bool, default=False
-        Use the estimator as it is. `fit` must then be given rows that it has not seen.
+    prefit : bool, optional
+        True uses the estimator as it is, and `fit` must then be given rows that it has not seen.
+        False fits a copy. For an estimator that is already fitted, you must say which.
     random_state : int, generator or None, default=0
 
     Attributes

@@ -18,14 +18,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import check_is_fitted
 
 from .findings import Findings
 from .label_model import PooledRows, guess_classes, guess_numbers
 from .metrics import Cases, Metric, doubly_robust, get_metric, held_out_score
+from ..core.copies import check_prefit
 from covshift_nb.core.inputs import (
     Floats,
     Rows,
@@ -52,11 +51,11 @@ from ..tables.splits import Splits, deal_folds
 def _pooled_folds(task: Task, cv: Any) -> tuple[Splits, Rows]:
     """The splits of the training rows, and the fold of each training and then target row.
 
-    Rows of weight zero are in the fold -1.
+    Rows of weight zero or with a stray label are in the fold -1.
     """
     splits, groups = task.splits(cv), task.related
     held = np.concatenate([np.empty(0, int), *(test for _, test in splits)])
-    if len(splits) < 2 or not np.array_equal(np.sort(held), np.flatnonzero(task.given.counts)):
+    if len(splits) < 2 or not np.array_equal(np.sort(held), np.flatnonzero(task.in_folds)):
         raise ValueError("cv must hold out every training row exactly once, in two folds or more.")
     fold, fold_of_group = np.full(groups.n_train, -1), np.full(groups.numbers.max() + 1, -1)
     for number, (_, test) in enumerate(splits):
@@ -98,15 +97,20 @@ def _fold_outputs(task: Task, train: Rows, held: Rows, prefit: Any, classes: Any
     return np.vstack([_outputs(model, take_rows(*p), classes) for p in parts if len(p[1])])
 
 # %% ../../nbs/assess/07_estimate.ipynb #6bd7b7dd
+def _stray_codes(task: Task) -> Rows:
+    assert task.codes is not None
+    return np.unique(task.codes[task.in_folds < task.given.counts])
+
+
 def _make_cases(task: Task, weights: Floats, cv: Any, prefit: Any, n_jobs: Any) -> Cases:
-    """The cases of the training rows that have any weight, and of the target."""
+    """The cases of the training rows that are in a fold, and of the target."""
     (splits, fold), classes = _pooled_folds(task, cv), task.classes
     parts = Parallel(n_jobs)(
         delayed(_fold_outputs)(task, train, np.flatnonzero(fold == number), prefit, classes)
         for number, (train, _) in enumerate(splits)
     )
     labels: Any = np.ravel(task.y) if task.codes is None else task.codes
-    kept, y = fold >= 0, labels[task.given.counts > 0]
+    kept, y = fold >= 0, labels[task.in_folds > 0]
     outputs = np.vstack(parts)[np.argsort(np.argsort(fold[kept], kind="stable"))]
     dense = not sparse.issparse(task.pair.features[0])
     features = (
@@ -116,10 +120,11 @@ def _make_cases(task: Task, weights: Floats, cv: Any, prefit: Any, n_jobs: Any) 
     rows = PooledRows(features[kept], fold[kept] % 5, weights, task.given.seed)
     if classes is None:
         return guess_numbers(rows, y, outputs[:, 0])
-    return guess_classes(rows, y, outputs[:, 0].astype(np.intp), outputs[:, 1:])
+    cases = guess_classes(rows, y, outputs[:, 0].astype(np.intp), outputs[:, 1:])
+    return replace(cases, strays=_stray_codes(task))
 
 # %% ../../nbs/assess/07_estimate.ipynb #7f5edc31
-def _check_request(estimator: BaseEstimator, name: str, prefit: bool) -> Metric:
+def _check_request(estimator: BaseEstimator, name: str) -> Metric:
     metric, model = get_metric(name), type(estimator).__name__
     kind, suits = (
         ("regressor", is_regressor) if metric.needs == "numbers" else ("classifier", is_classifier)
@@ -133,14 +138,6 @@ def _check_request(estimator: BaseEstimator, name: str, prefit: bool) -> Metric:
     needed = methods.get(metric.needs, ["predict"])
     if not any(hasattr(estimator, method) for method in needed):
         raise ValueError(f"scoring={name!r} needs {' or '.join(needed)}, which {model} lacks.")
-    if prefit:
-        check_is_fitted(estimator)
-    parts = [estimator, *estimator.get_params().values()]
-    if not prefit and any(isinstance(p, FrozenEstimator) and hasattr(p, "predict") for p in parts):
-        raise ValueError(
-            "A frozen model cannot be refitted, and may have seen these rows. "
-            "If it has not, say so with cv='prefit'."
-        )
     return metric
 
 # %% ../../nbs/assess/07_estimate.ipynb #e201bb48
@@ -164,6 +161,8 @@ class ScoreEstimate:
     known_groups : float
         The share of target rows whose named group also occurs in training. `value` is for new
         groups, and the interval reaches to what a model that knows the groups would score.
+    stray_labels : tuple
+        Classes of one or two training rows in a long table. The score is that of the other rows.
     """
 
     value: float
@@ -175,16 +174,19 @@ class ScoreEstimate:
     ess: float
     uncovered: float
     known_groups: float = 0.0
+    stray_labels: tuple[Any, ...] = ()
 
     def __float__(self) -> float:
         return self.value
 
     def __repr__(self) -> str:
         widened = f"; widened for {self.uncovered:.1%} of the target that is not covered"
+        strays = f"\nnot scored, for too few rows: the labels {list(self.stray_labels)}"
         return (
             f"{self.scoring} on the target: {self.value:.4g} ({100 * self.confidence:g}% interval "
             f"{self.low:.4g} to {self.high:.4g}{widened if self.uncovered else ''})\n"
             f"{self.scoring} on held-out training rows: {self.source:.4g}"
+            f"{strays if self.stray_labels else ''}"
         )
 
 # %% ../../nbs/assess/07_estimate.ipynb #fe0934d0
@@ -195,14 +197,14 @@ def _weigh(task: Task, ratio: Any, diagnosis: Findings | None) -> tuple[Floats, 
         warn_left_out(task)
         with one_call(judged=True):
             weights = given.counts * fit_ratio(task.pair, ratio, capped=False).weights_
-        return weights[given.counts > 0], Coverage(task.pair)
+        return weights[task.in_folds > 0], Coverage(task.pair)
     if ratio is not None:
         raise ValueError("Pass a ratio or a diagnosis, not both: a diagnosis has its own weights.")
     if [diagnosis.n_train, diagnosis.n_target] != [count_rows(given.X), count_rows(given.X_target)]:
         raise ValueError("The diagnosis was made for other rows than X and X_target.")
     if not np.array_equal(diagnosis.examined.counts, given.counts):
         raise ValueError("The diagnosis was made with another sample_weight.")
-    return diagnosis.row_weights[given.counts > 0], diagnosis.coverage
+    return diagnosis.row_weights[task.in_folds > 0], diagnosis.coverage
 
 
 def _known_groups(given: Pair) -> float:
@@ -218,6 +220,14 @@ def _with_labels(task: Task, prefit: Any) -> Task:
         return replace(task, y=as_numbers(task.y, "y"))
     classes = task.classes if prefit is None else np.union1d(task.classes, prefit.classes_)
     return replace(task, classes=classes, codes=class_positions(classes, np.ravel(task.y)))
+
+
+def _stray_labels(task: Task, pos_label: Any) -> tuple[Any, ...]:
+    """The classes that are in no fold, and so in no score."""
+    labels = () if task.classes is None else tuple(task.classes[_stray_codes(task)].tolist())
+    if pos_label in labels:
+        raise ValueError(f"pos_label={pos_label!r} has too few rows to estimate a score for it.")
+    return labels
 
 
 def _positive_class(task: Task, pos_label: Any) -> int | None:
@@ -236,26 +246,29 @@ def estimate_scores(
     scoring: Sequence[str],
     sample_weight: Any = None,
     pos_label: Any = None,
-    cv: Any = 5,
+    cv: Any = None,
     groups: Any = None,
     groups_target: Any = None,
     confidence: float = 0.9,
     ratio: Any = None,
     diagnosis: Findings | None = None,
+    params: dict[str, Any] | None = None,
     n_jobs: int | None = None,
     random_state: Seed = 0,
 ) -> dict[str, ScoreEstimate]:
     """`estimate_score` for a list of metrics, at the cost of one. Returns a dict by name."""
     check_share("confidence", confidence)
-    prefit = isinstance(cv, str) and cv == "prefit"
     names = [scoring] if isinstance(scoring, str) else scoring
-    metrics = {name: _check_request(estimator, name, prefit) for name in names}
+    metrics = {name: _check_request(estimator, name) for name in names}
+    said = None if cv is None else isinstance(cv, str) and cv == "prefit"
+    prefit = check_prefit(estimator, said, "cv='prefit'", "cv=5")
     if diagnosis is not None and groups is None and groups_target is None:
         groups, groups_target = diagnosis.examined.groups, diagnosis.examined.groups_target
     rows = align_target(X, X_target), sample_weight, groups, groups_target
-    fitted, cv = (estimator, 5) if prefit else (None, cv)
-    task = _with_labels(make_task(estimator, X, y, *rows, random_state), fitted)
-    positive, counted = _positive_class(task, pos_label), task.given.counts > 0
+    fitted, cv = estimator if prefit else None, 5 if prefit or cv is None else cv
+    task = _with_labels(make_task(estimator, X, y, *rows, random_state, fit_params=params), fitted)
+    positive, counted = _positive_class(task, pos_label), task.in_folds > 0
+    strays = _stray_labels(task, pos_label)
     weights, coverage = _weigh(task, ratio, diagnosis)
     consequence = "The estimate there is a guess, and the interval is widened to say so."
     announce(lambda: overlap_warning(coverage, consequence))
@@ -277,7 +290,8 @@ def estimate_scores(
             held_out_score(metric, cases[0], counts),
             effective_sample_size(weights, related.train),
         )
-        return ScoreEstimate(value, low, high, source, name, confidence, ess, coverage.share, known)
+        rest = name, confidence, ess, coverage.share, known, strays
+        return ScoreEstimate(value, low, high, source, *rest)
 
     return {name: estimate(name, metric) for name, metric in metrics.items()}
 
@@ -291,12 +305,13 @@ def estimate_score(
     scoring: str | None = None,
     sample_weight: Any = None,
     pos_label: Any = None,
-    cv: Any = 5,
+    cv: Any = None,
     groups: Any = None,
     groups_target: Any = None,
     confidence: float = 0.9,
     ratio: Any = None,
     diagnosis: Findings | None = None,
+    params: dict[str, Any] | None = None,
     n_jobs: int | None = None,
     random_state: Seed = 0,
 ) -> ScoreEstimate:
@@ -319,9 +334,10 @@ def estimate_score(
     pos_label : class, optional
         The class whose precision, recall, F1 or AUC is wanted. By default it is the later of two
         in sorted order, and more than two classes get the macro average.
-    cv : int, splitter or "prefit", default=5
-        The folds on which copies of the estimator are fitted. "prefit" scores the estimator as
-        it is, and then X and y must be rows that it was not fitted on.
+    cv : int, splitter or "prefit", optional
+        The folds on which copies of the estimator are fitted; by default 5. "prefit" scores the
+        estimator as it is, and then X and y must be rows that it was not fitted on. For an
+        estimator that is already fitted, you must say which.
     groups, groups_target : array-like, optional
         For each row, the name of the patient, customer or period that it belongs to. A group is
         held out whole, and counts once in the interval. By default, those of the `diagnosis`.
@@ -330,6 +346,8 @@ def estimate_score(
         Supplies the weights; by default `AutoRatio`.
     diagnosis : Diagnosis, optional
         The result of `diagnose` on the same X and X_target, to save fitting the weights again.
+    params : dict, optional
+        Fit parameters for the copies, such as `eval_set`, as in `cross_val_score`.
     n_jobs : int, optional
         How many folds to fit at once.
     random_state : int, generator or None, default=0
@@ -360,6 +378,7 @@ def estimate_score(
         confidence=confidence,
         ratio=ratio,
         diagnosis=diagnosis,
+        params=params,
         n_jobs=n_jobs,
         random_state=random_state,
     )[scoring]

@@ -6,12 +6,13 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Sloped', 'balanced_accuracy', 'METRICS', 'Cases', 'corrected_mass', 'accuracy', 'log_loss', 'brier', 'squared_error',
-           'absolute_error', 'f_score', 'r2', 'auc', 'Metric', 'get_metric', 'doubly_robust', 'held_out_score']
+__all__ = ['Sloped', 'balanced_accuracy', 'METRICS', 'TAIL_SHARE', 'MIN_TAIL_ROWS', 'Cases', 'corrected_mass', 'accuracy',
+           'log_loss', 'brier', 'squared_error', 'absolute_error', 'f_score', 'r2', 'auc', 'Metric', 'get_metric',
+           'largest_error', 'doubly_robust', 'held_out_score']
 
 # %% ../../nbs/assess/05_metrics.ipynb #9e3c9bd0
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -34,6 +35,7 @@ class Cases:
     predicted: Any  # (rows,): what the model under test predicts
     scores: Any = None  # (rows, classes): its probabilities, or decision values
     positive: int | None = None  # the one class to score, if not the usual ones
+    strays: Any = ()  # the classes that no average over classes includes
 
 
 def corrected_mass(chances: Floats, observed: Any, weights: Floats, counts: Floats) -> Floats:
@@ -89,10 +91,10 @@ def _over_classes(one_class: Callable[[int], Sloped], classes: Any, mass: Floats
 
 def _scored_classes(cases: Cases, macro: bool = False) -> Any:
     """Of two classes the second counts as positive, unless another is named."""
-    n_classes = cases.chances.shape[1]
-    if macro or (cases.positive is None and n_classes > 2):
-        return range(n_classes)
-    return [1 if cases.positive is None else cases.positive]
+    classes = np.setdiff1d(np.arange(cases.chances.shape[1]), cases.strays)
+    if macro or (cases.positive is None and len(classes) > 2):
+        return classes
+    return [classes[-1] if cases.positive is None else cases.positive]
 
 
 def f_score(cases: Cases, mass: Floats, recall_share: float, macro: bool = False) -> Sloped:
@@ -226,6 +228,47 @@ def _variances(cases: Cases, slope: Floats, weights: Floats, groups: Groups) -> 
     n = len(expected) - m
     return max(summed(weights * surprise), predicted), float(max(noise, variation / n) / n)
 
+# %% ../../nbs/assess/05_metrics.ipynb #28e2bdcb
+# The share was chosen on simulated lognormal labels; the least number of rows is a judgement.
+TAIL_SHARE, MIN_TAIL_ROWS = 0.08, 10
+
+
+def largest_error(errors: Floats, weights: Floats, size: float, levels: Floats) -> Floats | None:
+    """Quantiles of the largest of `size` absolute errors; `None` if too few show a tail."""
+    errors, weights = errors[weights > 0], weights[weights > 0] / weights.sum()
+    top = np.argsort(-errors)[: max(int(TAIL_SHARE * len(errors)), MIN_TAIL_ROWS)]
+    top = top[errors[top] > 0]
+    if len(top) < MIN_TAIL_ROWS or (above := np.cumsum(weights[top]))[-1] > 0.5:
+        return None
+    scores = stats.norm.isf(above - weights[top] / 2)
+    line = np.polynomial.polynomial.polyfit(scores, np.log(errors[top]), 1)
+    return np.exp(line[0] + line[1] * stats.norm.ppf(levels ** (1 / size)))
+
+
+def _tail_steps(
+    metric: Metric, cases: Cases, mass: Floats, weights: Floats, size: float, confidence: float
+) -> Floats:
+    """How far down and how far up the size of the largest error may move the metric."""
+    if metric.needs != "numbers" or not weights.any():
+        return np.zeros(2)
+    m, predicted = len(weights), cases.predicted[:, None]
+    errors = np.abs(cases.labels[np.arange(m), cases.observed] - cases.predicted[:m])
+    ends = largest_error(errors, weights, size, (1 + np.array([-1, 1]) * confidence) / 2)
+    if ends is None:
+        return np.zeros(2)
+    mild = replace(cases, labels=cases.labels.clip(predicted - ends[0], predicted + ends[0]))
+    labels, chances = (
+        np.hstack([cases.labels, predicted + ends[1]]),
+        np.pad(cases.chances, ((0, 0), (0, 1))),
+    )
+    rare = np.append(np.zeros(m), np.full(len(mass) - m, 1 / (len(mass) - m)))
+    wild = (
+        replace(cases, labels=labels, chances=chances),
+        np.column_stack([mass * (size - 1), rare]) / size,
+    )
+    values = [metric.function(*each)[0] for each in [(cases, mass), (mild, mass), wild]]
+    return np.array([values[0] - np.nanmin(values), np.nanmax(values) - values[0]])
+
 # %% ../../nbs/assess/05_metrics.ipynb #c8cd9a03
 def _believed(full: float, steady: float, variance: float) -> float:
     step = full - steady
@@ -281,7 +324,9 @@ def doubly_robust(
         low, high = (_extreme(metric, cases, mass, m + uncovered, side) for side in (-1, 1))
     quantile = stats.t.ppf((1 + confidence) / 2, effective_size)
     margin = quantile * np.sqrt(sum(_variances(cases, slope, weights, groups)))
-    ends = min(low - margin, value), max(high + margin, value)
+    size = min(effective_size, effective_sample_size(counts, groups.target))
+    down, up = np.hypot(margin, _tail_steps(metric, cases, mass, weights, size, confidence))
+    ends = min(low - down, value), max(high + up, value)
     value, low, high = metric.report([value, *ends])
     return value, min(low, high), max(low, high)
 

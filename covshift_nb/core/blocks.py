@@ -12,6 +12,7 @@ __all__ = ['FEW_VECTORS', 'FEW_WEIGHTED_SHARE', 'Transform', 'BLOCK_ENTRIES', 'B
 
 # %% ../../nbs/core/03_blocks.ipynb #eecb579d
 import math
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +23,7 @@ from functools import cache, cached_property, partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
+from joblib import cpu_count
 from scipy import sparse
 from sklearn.utils import assert_all_finite
 from threadpoolctl import ThreadpoolController
@@ -181,6 +183,12 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _allowed_cores() -> int:
+    """The cores that this process may use, within the limits that its environment sets."""
+    limits = (os.environ.get(name, "") for name in ("VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS"))
+    return min([cpu_count(), *(int(limit) for limit in limits if limit.isdecimal() and int(limit))])
+
+
 class _BlasLimit:
     lock = threading.Lock()
     users = 0
@@ -194,7 +202,7 @@ def own_threads() -> Iterator[int]:
     with _BlasLimit.lock:
         if _BlasLimit.users == 0:
             allowed = (library.num_threads for library in _blas().lib_controllers)
-            _BlasLimit.threads = min(allowed, default=1)
+            _BlasLimit.threads = min(allowed, default=0) or _allowed_cores()
             _BlasLimit.limiter = _blas().limit(limits=1)
         _BlasLimit.users += 1
     try:

@@ -6,10 +6,11 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Table', 'Matrix', 'Floats', 'Rows', 'Seed', 'PIPELINE_ADVICE', 'MAX_LAZY_CLASSES', 'Target', 'unwrap_target',
-           'as_rows', 'count_rows', 'take_rows', 'stack_tables', 'align_target', 'select_columns', 'as_matrix',
-           'match_columns', 'check_rows', 'check_target', 'check_sample_weight', 'check_groups', 'count_weighted',
-           'encode_labels', 'encode_lazy_labels', 'check_positive', 'check_share', 'make_generator', 'draw_seed']
+__all__ = ['Table', 'Matrix', 'Floats', 'Rows', 'Seed', 'PIPELINE_ADVICE', 'MAX_LAZY_CLASSES', 'Target', 'compared_rows',
+           'unwrap_target', 'as_rows', 'count_rows', 'take_rows', 'stack_tables', 'align_target', 'select_columns',
+           'as_matrix', 'record_labels', 'by_labels', 'match_columns', 'check_rows', 'check_target',
+           'check_sample_weight', 'check_groups', 'count_weighted', 'encode_labels', 'encode_lazy_labels',
+           'check_positive', 'check_share', 'make_generator', 'draw_seed']
 
 # %% ../../nbs/core/01_inputs.ipynb #12eff27d
 from dataclasses import dataclass
@@ -45,9 +46,23 @@ Seed: TypeAlias = int | np.random.RandomState | np.random.Generator | None
 # %% ../../nbs/core/01_inputs.ipynb #2e98898d
 @dataclass(frozen=True, eq=False)
 class Target:
-    """Target rows that scikit-learn's cross-validation passes on without slicing."""
+    """Target rows that scikit-learn's cross-validation passes on without slicing.
+
+    Attributes
+    ----------
+    rows : array-like
+    training_rows : array-like, optional
+        Set by a pipeline: the training rows after the very transform that `rows` went through.
+    """
 
     rows: Table
+    training_rows: Table = None
+
+
+def compared_rows(X: Table, X_target: Table) -> Table:
+    """The training rows in the form in which to compare them with this target."""
+    rows = X_target.training_rows if isinstance(X_target, Target) else None
+    return X if rows is None else rows
 
 
 def unwrap_target(X_target: Table, *, lazy: bool = False, name: str = "A table") -> Table:
@@ -87,6 +102,14 @@ def stack_tables(first: Table, second: Table) -> Table:
         stacked = pd.concat([first, pd.DataFrame(second, columns=first.columns)], ignore_index=True)
         # Categories with different levels would otherwise turn into plain text.
         return stacked.astype(dict.fromkeys(first.select_dtypes("category"), "category"))
+    if type(first).__module__.startswith("polars"):
+        import polars
+
+        # Relaxed, since whole numbers in one table may be fractions in the other.
+        how: Any = "vertical_relaxed" if hasattr(first, "columns") else "vertical"
+        names = {"schema": first.columns, "orient": "row"} if hasattr(first, "columns") else {}
+        second = second if isinstance(second, type(first)) else type(first)(second, **names)
+        return polars.concat([first, second], how=how)
     second = second.toarray() if sparse.issparse(second) else second
     return [*first, *second] if isinstance(first, list) else np.concatenate([first, second])
 
@@ -198,9 +221,29 @@ def _match_plainly(estimator: BaseEstimator, X: Table, reset: bool) -> bool:
     return known == names and getattr(estimator, "n_features_in_", None) == X.shape[1]
 
 
+def record_labels(estimator: Any, X: Table) -> None:
+    """Keep a frame's column names if scikit-learn will not, because they are not strings."""
+    labels = list(getattr(X, "columns", ()))
+    estimator._column_labels = None if set(map(type, labels)) <= {str} else labels
+
+
+def by_labels(estimator: Any, X: Table) -> Table:
+    """A frame with its columns in the order of the recorded labels; anything else as it is."""
+    labels = getattr(estimator, "_column_labels", None)
+    if labels is None or not hasattr(X, "columns"):
+        return X
+    # 0, 1, 2, ... may stand for no names, and scikit-learn warns of a frame that has some.
+    if labels == list(range(len(labels))) and set(map(type, X.columns)) == {str}:
+        return X
+    return select_columns(X, labels, "X")
+
+
 def match_columns(estimator: BaseEstimator, X: Table, *, reset: bool, lazy: bool = False) -> Table:
     """Record the columns of `X` on an estimator (`reset`), or line `X` up with those recorded."""
     X = unwrap_target(X, lazy=lazy)
+    if reset:
+        record_labels(estimator, X)
+    X = by_labels(estimator, X)
     if _match_plainly(estimator, X, reset):
         return X
     if not reset and hasattr(estimator, "feature_names_in_") and hasattr(X, "columns"):

@@ -72,4 +72,5 @@ def nips2003_pipeline(name: str) -> Pipeline:
     chain = _CHAINS.get("gisette" if name.lower() == "mnist49" else name.lower())
     if chain is None:
         raise ValueError(f"Unknown data set {name!r}: choose from {[*_CHAINS, 'mnist49']}.")
-    return Pipeline(list(chain().items()))
+    # Some of the data sets are sparse, which a frame cannot be.
+    return Pipeline(list(chain().items())).set_output(transform="default")

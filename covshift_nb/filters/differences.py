@@ -13,10 +13,10 @@ __all__ = ['Positions', 'Unpacked', 'SUMMED_COLUMNS', 'MOST_SCREENED_LEVELS', 'R
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from scipy import sparse
 
+from ..core.compiled import compiled
 from ..core.inputs import Floats, Matrix
 
 # %% ../../nbs/filters/03_differences.ipynb #0c900220
@@ -29,7 +29,7 @@ class Ruler(NamedTuple):
     squared: bool = False
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def difference(gap: float, scale: float, limit: float, cap: float, squared: bool) -> float:
     """What an absolute gap between two values counts for. NaN stays NaN."""
     size = cap if gap > limit else gap * scale
@@ -52,7 +52,7 @@ def unpack(X: Matrix) -> Unpacked:
     return values, columns.astype(np.intp), starts.astype(np.intp)
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _sparse_gaps(rows: Unpacked, first: Any, second: Any) -> tuple[Positions, Floats]:
     """The columns in which either of two sparse rows has a value, and their absolute gaps."""
     values, columns, starts = rows
@@ -69,7 +69,7 @@ def _sparse_gaps(rows: Unpacked, first: Any, second: Any) -> tuple[Positions, Fl
     return places[:count], gaps[:count]
 
 # %% ../../nbs/filters/03_differences.ipynb #007e27c8
-@njit(cache=True, nogil=True, fastmath={"reassoc"})
+@compiled(nogil=True, fastmath={"reassoc"})
 def pair_distance(rows: Unpacked, ruler: Any, first: int, second: int) -> float:
     """The summed differences of two rows, for a `Ruler` passed as a plain tuple."""
     values, columns, starts = rows
@@ -92,7 +92,7 @@ def pair_distance(rows: Unpacked, ruler: Any, first: int, second: int) -> float:
 SUMMED_COLUMNS = 512  # at a time: 4 kB of sums, which stay in the fastest cache
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _sum_sparse(
     rows: Unpacked, ruler: Any, centres: Positions, found: Positions, shares: Floats
 ) -> Floats:
@@ -107,7 +107,7 @@ def _sum_sparse(
     return sums
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@compiled(nogil=True, fastmath={"contract"})
 def _sum_dense(
     rows: Unpacked, ruler: Any, centres: Positions, found: Positions, shares: Floats
 ) -> Floats:
@@ -152,7 +152,7 @@ def sum_differences(
 MOST_SCREENED_LEVELS = 30
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def number_levels(column: Floats, limit: int, numbers: Any) -> bool:
     """Whether a column has at most `limit` values besides NaN; if so, `numbers` numbers them."""
     levels, count = np.empty(min(limit, len(column))), 0
@@ -169,7 +169,7 @@ def number_levels(column: Floats, limit: int, numbers: Any) -> bool:
     return True
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _few_levels(values: Floats, n_columns: int, limit: int) -> NDArray[np.bool_]:
     table, numbers = values.reshape(-1, n_columns), np.empty(len(values) // n_columns, np.float32)
     # Only a column with a repeat or a gap in its first rows can be discrete.

@@ -18,11 +18,11 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from scipy import sparse
 
 from ..core.blocks import own_threads
+from ..core.compiled import compiled
 from ..core.inputs import Floats, Matrix
 from covshift_nb.filters.differences import (
     Positions,
@@ -94,7 +94,7 @@ SLICE = 256  # columns added up before a sum joins the total, which keeps the ro
 FILLING_COST, CENTRING_ROWS = 100, 16
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _fill_panel(
     values: Floats, centres: Floats, factors: Floats, places: Positions, panel: Singles
 ) -> None:
@@ -106,7 +106,7 @@ def _fill_panel(
             line[row] = (source[row] - centre) * factor
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _fill_levels(values: Floats, ruler: Any, places: Positions, panels: Singles) -> None:
     """Put the discrete columns into the panels, as numbered levels."""
     _, limits, cap, _ = ruler
@@ -139,7 +139,7 @@ def make_panels(X: Floats, ruler: Ruler, capped: NDArray[np.bool_]) -> tuple[Sin
     return panels, int(n_plain)
 
 # %% ../../nbs/filters/04_distances.ipynb #938e1914
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _add_columns(mine: Singles, theirs: Singles, cap: np.float32, tile: Singles) -> None:
     """Add eight columns' terms to `tile[my row, their row]`; a cap of 0 means plain columns."""
     for row in range(len(tile)):
@@ -159,7 +159,7 @@ def _add_columns(mine: Singles, theirs: Singles, cap: np.float32, tile: Singles)
                 line[other] += total
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _own_panel(panels: Singles, centres: Positions) -> Singles:
     """Up to 128 rising rows as one flat panel: in place if they lie side by side in one."""
     first, last = centres[0], centres[-1]
@@ -172,7 +172,7 @@ def _own_panel(panels: Singles, centres: Positions) -> Singles:
     return panel.ravel()
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _add_panels(
     panels: Singles,
     n_plain: int,
@@ -198,7 +198,7 @@ def _add_panels(
                     target[other], line[other] = before + line[other], 0
 
 # %% ../../nbs/filters/04_distances.ipynb #657d0f32
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _row_sums(panels: Singles, n_plain: int) -> tuple[Floats, Floats]:
     """Each row's sum over the plain columns, and its sum of absolute values."""
     sums, norms = np.zeros(len(panels) * PANEL), np.zeros(len(panels) * PANEL)
@@ -212,7 +212,7 @@ def _row_sums(panels: Singles, n_plain: int) -> tuple[Floats, Floats]:
     return sums, norms
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _mirror(matrix: Singles, start: int, stop: int) -> None:
     """Copy columns `start:stop` above the diagonal's panel into the same rows, left of it."""
     for first in range(0, start - start % PANEL, 16):
@@ -280,7 +280,7 @@ def gapped_measure(X: Floats, ruler: Ruler, every_row: bool = False) -> Measure:
     return measure
 
 # %% ../../nbs/filters/04_distances.ipynb #16d5f35c
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _from_zero(rows: Unpacked, ruler: Any) -> Floats:
     """Each sparse row's distance from a row of zeros."""
     values, columns, starts = rows
@@ -295,7 +295,7 @@ def _from_zero(rows: Unpacked, ruler: Any) -> Floats:
     return sizes
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _corrected_sums(
     rows: Unpacked, transposed: Unpacked, ruler: Any, sizes: Floats, centres: Positions
 ) -> Singles:

@@ -13,12 +13,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from scipy import sparse
 
 from ..core.blocks import Block
 from ..core.cluster import row_blocks
+from ..core.compiled import compiled
 from ..core.inputs import Floats, Matrix
 from ..core.lazy import gather, is_lazy
 
@@ -26,7 +26,7 @@ from ..core.lazy import gather, is_lazy
 Codes = NDArray[np.intp]
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _dense_sums(
     X: Any, codes: Codes, weights: Floats, anchors: Floats, width: int
 ) -> tuple[Floats, Floats]:
@@ -44,7 +44,7 @@ def _dense_sums(
     return sums, squares
 
 # %% ../../nbs/filters/01_moments.ipynb #5745aaa7
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _sparse_sums(
     values: Any, columns: Any, starts: Any, codes: Codes, weights: Floats, anchors: Floats
 ) -> tuple[Floats, Floats]:

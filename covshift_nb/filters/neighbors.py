@@ -15,8 +15,8 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from ..core.compiled import compiled
 from ..core.inputs import Floats, Matrix
 from .differences import Positions, Ruler, Unpacked, pair_distance, unpack
 from .distances import PANEL, Singles, choose_measure, in_threads
@@ -25,7 +25,7 @@ from .distances import PANEL, Singles, choose_measure, in_threads
 TIE = 1e-12
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def _insert(smallest: Floats, group: int, value: float) -> None:
     """Put a value into one sorted row of an array, pushing out the last one."""
     before = -np.inf
@@ -34,7 +34,7 @@ def _insert(smallest: Floats, group: int, value: float) -> None:
         smallest[group, place], before = min(here, max(before, value)), here
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _settle(candidates: Positions, distances: Floats, found: Positions) -> None:
     """Fill `found` with the nearest candidates, which are listed from the highest row down."""
     if len(candidates) <= len(found):
@@ -56,7 +56,7 @@ def _settle(candidates: Positions, distances: Floats, found: Positions) -> None:
             count += 1
 
 # %% ../../nbs/filters/05_neighbors.ipynb #cb01ea24
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _scan(
     line: Singles,
     groups: Any,
@@ -80,7 +80,7 @@ def _scan(
     return last
 
 # %% ../../nbs/filters/05_neighbors.ipynb #27865420
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _nearest(
     rows: Unpacked,
     ruler: Any,

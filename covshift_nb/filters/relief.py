@@ -17,6 +17,7 @@ from scipy import sparse
 from sklearn.utils import assert_all_finite, check_scalar
 
 from ..core.inputs import Floats, Matrix, Seed, Table, make_generator
+from ..core.rare_classes import stray_classes
 from .univariate import check_labelled, signal_over_noise
 
 # %% ../../nbs/filters/06_relief.ipynb #f15f9e61
@@ -77,8 +78,10 @@ def relief_score(
     from covshift_nb.filters.neighbors import sum_over_neighbors
 
     check_scalar(n_neighbors, "n_neighbors", Integral, min_val=1)
-    X, codes, weights, _ = check_labelled(X, y, sample_weight)
+    X, codes, weights, _ = data = check_labelled(X, y, sample_weight)
     assert_all_finite(extremes := np.array([X.max(), -X.min()]), input_name="X")
+    if not (kept := ~stray_classes(data.class_rows())[codes]).all():
+        X, codes, weights = X[kept], codes[kept], weights[kept]
     X, weights = in_row_order(X), sample_centres(weights, sample_size, random_state)
     # One power of two for all columns keeps the squares in range and changes no digit.
     scale = np.ldexp(1.0, -np.frexp(max(float(extremes.max()), 1e-300))[1])

@@ -20,6 +20,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import assert_all_finite, check_consistent_length, check_scalar, column_or_1d
 
 from ..core.inputs import Floats, Matrix, Seed, Table, unwrap_target
+from ..core.rare_classes import class_says
 from .relief import in_row_order, sample_centres
 from .univariate import check_labelled, weighted_rows
 
@@ -73,10 +74,11 @@ def is_quantity(y: Any) -> bool:
 
 def _check_arguments(
     X: Table, y: Any, sample_weight: Any, regression: bool | None
-) -> tuple[Matrix, NDArray[Any], Floats, float]:
-    """Rows of positive weight, labels, weights, and the tolerance for a hit (0 for classes)."""
+) -> tuple[Matrix, NDArray[Any], Floats, float, Floats | None]:
+    """Rows of positive weight, labels, weights, a quantity's tolerance for a hit, class sizes."""
     if not (is_quantity(y) if regression is None else regression):
-        return *check_labelled(X, y, sample_weight)[:3], 0.0
+        data = check_labelled(X, y, sample_weight)
+        return *data[:3], 0.0, data.class_sizes()
     X, weights = weighted_rows(X, sample_weight)
     y = column_or_1d(y, dtype=np.float64, warn=True)
     check_consistent_length(X, y)
@@ -85,28 +87,32 @@ def _check_arguments(
         X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
     if np.ptp(y) == 0:
         raise ValueError("y holds only one value (of positive weight); at least two are needed.")
-    return X, y, weights, float(y.std(ddof=1))
+    return X, y, weights, float(y.std(ddof=1)), None
 
 # %% ../../nbs/filters/07_relieff.ipynb #d2992503
-def neighbor_shares(counts: NDArray[Any], is_hit: NDArray[np.bool_], as_skrebate: bool) -> Floats:
-    """The share of one neighbour from each group, given their numbers along the last axis."""
+def neighbor_shares(counts: NDArray[Any], is_hit: NDArray[np.bool_], says: Floats | None) -> Floats:
+    """The share of one neighbour from each group, given their numbers along the last axis.
+
+    Without the groups' `says`, the shares are skrebate's.
+    """
     misses = np.where(is_hit, 0, counts)
-    if as_skrebate:
+    if says is None:
         n_others = counts.shape[-1] - 1
         of_miss = misses * n_others / np.maximum(misses.sum(axis=-1, keepdims=True), 1) ** 2
     else:
-        of_miss = 1 / np.maximum(misses * (misses > 0).sum(axis=-1, keepdims=True), 1)
+        total = np.sum(says * (misses > 0), axis=-1, keepdims=True)
+        of_miss = says / np.where(misses > 0, misses * total, 1)
     return np.where(is_hit, -1 / np.maximum(counts, 1), of_miss)
 
 
 def _row_with_gaps(
-    X: Floats, ruler: Ruler, centre: int, found: Any, is_hit: Any, as_skrebate: bool
+    X: Floats, ruler: Ruler, centre: int, found: Any, is_hit: Any, says: Floats | None
 ) -> Floats:
     """One row's misses less its hits, from `found[group, place]`, leaving out gaps."""
     gaps = np.abs(X[found] - X[centre])
     gaps[found < 0] = np.nan
     differences = np.where(gaps > ruler.limits, 1.0, gaps * ruler.scales)
-    shares = neighbor_shares((gaps == gaps).sum(axis=1).T, is_hit, as_skrebate)
+    shares = neighbor_shares((gaps == gaps).sum(axis=1).T, is_hit, says)
     return (shares.T * np.nansum(differences, axis=1)).sum(axis=0)
 
 # %% ../../nbs/filters/07_relieff.ipynb #e69c8ee1
@@ -142,7 +148,7 @@ def relieff_score(
         Whether `y` is a quantity. By default, fractions or over ten distinct numbers are.
     as_skrebate : bool, default=False
         Also follow skrebate 0.8.4 where it departs from the definition: on complete tables with
-        both discrete and continuous columns, and where a class gives fewer neighbours than others.
+        both discrete and continuous columns, and where one class is much smaller than others.
     sample_size : int, optional
         Estimate the scores from the neighbourhoods of so many random rows. By default, use all.
     random_state : int, generator or None, default=0
@@ -159,7 +165,8 @@ def relieff_score(
     X, y = unwrap_target(X, name="X"), unwrap_target(y, name="y")
     check_scalar(n_neighbors, "n_neighbors", Integral, min_val=1)
     check_scalar(max_levels, "max_levels", Integral, min_val=0)
-    X, labels, weights, tolerance = _check_arguments(X, y, sample_weight, regression)
+    X, labels, weights, tolerance, sizes = _check_arguments(X, y, sample_weight, regression)
+    says = None if as_skrebate else np.ones(2) if sizes is None else class_says(sizes)
     X, weights = in_row_order(X), sample_centres(weights, sample_size, random_state)
     has_gaps = np.isnan(X.min())
     if has_gaps and sparse.issparse(X):
@@ -176,9 +183,9 @@ def relieff_score(
             found[short, -1] = centres[short.any(axis=1)]
         if has_gaps:
             parts = zip(centres, found, is_hit, strict=True)
-            lines = [_row_with_gaps(X, scoring, *part, as_skrebate) for part in parts]
+            lines = [_row_with_gaps(X, scoring, *part, says) for part in parts]
             return weights[centres] @ np.array(lines)
-        shares = neighbor_shares((found >= 0).sum(axis=2), is_hit, as_skrebate)
+        shares = neighbor_shares((found >= 0).sum(axis=2), is_hit, says)
         return sum_differences(rows, scoring, centres, found, shares * weights[centres, None])
 
     drawn = np.flatnonzero(weights)

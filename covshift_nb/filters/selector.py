@@ -27,10 +27,12 @@ from covshift_nb.core.inputs import (
     Matrix,
     Seed,
     Table,
+    as_matrix,
     check_groups,
     check_rows,
     check_sample_weight,
     check_target,
+    compared_rows,
     encode_labels,
     make_generator,
     take_rows,
@@ -106,6 +108,8 @@ def _row_weights(
     from covshift_nb.ratios.auto import importance_weights
 
     target = check_target(X, X_target, rows.shape[1], finite=False, lazy=True)
+    if (compared := compared_rows(None, X_target)) is not None:
+        rows = as_matrix(compared, finite=False)
     return weights * importance_weights(
         rows, X_target=target, sample_weight=sample_weight, **options
     )
@@ -178,6 +182,7 @@ class FilterSelector(SelectorMixin, BaseEstimator):
     """
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"X_target": True}
+    _reads_compared_rows = True
 
     def __init__(
         self,

@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Labelled', 'weighted_rows', 'check_labelled', 'checked_moments', 'signal_over_noise', 't_score', 's2n_score',
-           'positive_count_score']
+__all__ = ['Labelled', 'weighted_rows', 'check_labelled', 'checked_moments', 'believed_moments', 'signal_over_noise', 't_score',
+           's2n_score', 'positive_count_score']
 
 # %% ../../nbs/filters/02_univariate.ipynb #7a7f517b
 from functools import partial
@@ -29,6 +29,7 @@ from covshift_nb.core.inputs import (
 )
 from ..core.lazy import gather, is_lazy, lazy_array
 from ..core.notices import warn_caller
+from ..core.rare_classes import class_credence, class_says, stray_classes
 
 if TYPE_CHECKING:
     from covshift_nb.filters.moments import Moments
@@ -41,6 +42,15 @@ class Labelled(NamedTuple):
     codes: NDArray[np.intp]
     weights: Floats
     classes: NDArray[Any]
+
+    def class_rows(self) -> Floats:
+        """The number of rows of positive weight in each class."""
+        return gather(np.bincount(self.codes, 1.0 * (self.weights > 0)))[0]
+
+    def class_sizes(self) -> Floats:
+        """The classes' weights, scaled up to the number of rows if they cannot be counts."""
+        totals = gather(np.bincount(self.codes, self.weights))[0]
+        return totals * max(1, int((self.weights > 0).sum()) / totals.sum())
 
 
 def weighted_rows(X: Table, sample_weight: Any) -> tuple[Matrix, Floats]:
@@ -97,6 +107,16 @@ def checked_moments(data: Labelled) -> Moments:
     return moments
 
 
+def believed_moments(moments: Moments, sizes: Floats) -> Moments:
+    """The moments with `sizes` for totals, and with rare classes believed in part."""
+    believed = sizes * class_credence(sizes)
+    variances = moments.variances
+    if (doubted := sizes - believed).any():
+        gaps = moments.offsets - believed @ moments.offsets / believed.sum()
+        variances = variances + doubted @ gaps**2 / sizes.sum()
+    return moments._replace(totals=believed[:, None], variances=variances)
+
+
 def signal_over_noise(signal: Floats, noise: Floats) -> Floats:
     """The ratio of two non-negative arrays, with x / 0 = infinity and 0 / 0 = 0."""
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -120,8 +140,8 @@ def t_score(X: Table, y: Any, sample_weight: Any = None) -> Floats:
         Zero for a constant column, infinity for one that varies only between the classes.
     """
     data = check_labelled(X, y, sample_weight, lazy=True)
-    moments = checked_moments(data)
-    n_classes, n_rows = len(data.classes), max(moments.totals.sum(), int((data.weights > 0).sum()))
+    moments = believed_moments(checked_moments(data), sizes := data.class_sizes())
+    n_classes, n_rows = class_credence(sizes).sum(), moments.totals.sum()
     shares = moments.totals[:, 0] / moments.totals.sum()
     between = shares @ (moments.offsets - shares @ moments.offsets) ** 2 / (n_classes - 1)
     within = moments.pooled_variance / max(n_rows - n_classes, 1)
@@ -144,9 +164,11 @@ def s2n_score(X: Table, y: Any, sample_weight: Any = None) -> Floats:
     array of shape (n_columns,)
         Zero for a constant column, infinity for one that varies only between the classes.
     """
-    moments = checked_moments(check_labelled(X, y, sample_weight, lazy=True))
-    spread = np.sqrt(moments.variances).mean(axis=0)
-    return signal_over_noise(2 * moments.offsets.std(axis=0), spread)
+    data = check_labelled(X, y, sample_weight, lazy=True)
+    moments = believed_moments(checked_moments(data), sizes := data.class_sizes())
+    shares = class_says(sizes) / class_says(sizes).sum()
+    deviation = np.sqrt(shares @ (moments.offsets - shares @ moments.offsets) ** 2)
+    return signal_over_noise(2 * deviation, shares @ np.sqrt(moments.variances))
 
 # %% ../../nbs/filters/02_univariate.ipynb #18eeedf5
 def positive_count_score(
@@ -162,23 +184,24 @@ def positive_count_score(
     sample_weight : array of shape (n_rows,), optional
         How often each row counts.
     pos_label : optional
-        The positive class. By default it is the greater of the two labels.
+        The positive class. By default it is the greater of the two labels, not counting stray ones.
 
     Returns
     -------
     array of shape (n_columns,)
     """
-    X, codes, weights, classes = check_labelled(X, y, sample_weight, lazy=True)
+    X, codes, weights, classes = data = check_labelled(X, y, sample_weight, lazy=True)
     row_blocks([X]).check_finite()
     labels = classes.tolist()
-    if pos_label is None and len(labels) > 2:
+    real = np.flatnonzero(~stray_classes(data.class_rows()))
+    if pos_label is None and len(real) > 2:
         raise ValueError(
             f"The positive count needs two classes, but y has {len(labels)}. "
             "Name the positive one with pos_label, or use another score."
         )
     if pos_label is not None and pos_label not in labels:
         raise ValueError(f"pos_label={pos_label!r} is not among the labels {labels[:10]}.")
-    positive = codes == (1 if pos_label is None else labels.index(pos_label))
+    positive = codes == (real[-1] if pos_label is None else labels.index(pos_label))
     if is_lazy(X):
         return gather((weights * positive) @ (X > 0))[0]
     return weights[positive] @ (X[positive] > 0)

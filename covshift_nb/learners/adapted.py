@@ -15,6 +15,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier, is_regressor
 from sklearn.exceptions import FitFailedWarning
 
+from ..core.copies import check_learns
 from ..core.inputs import Floats, Seed, Table, check_share
 from ..core.notices import warn_caller
 from .strength import Choice, Evidence, choose_strength
@@ -50,8 +51,12 @@ class _Adapted(Wrapper):
         sample_weight: Any = None,
         groups: Any = None,
         groups_target: Any = None,
+        **fit_params: Any,
     ) -> Self:
-        """Fit a copy of the estimator for `X_target`. The rows of a group are held out together."""
+        """Fit a copy of the estimator for `X_target`. The rows of a group are held out together.
+
+        `fit_params` go to every fit of the estimator, as `step__name` for a pipeline.
+        """
         if self.strength != "auto":
             check_share("strength, unless it is 'auto',", self.strength, closed=True)
         if (is_regressor if is_classifier(self) else is_classifier)(self.estimator):
@@ -59,7 +64,10 @@ class _Adapted(Wrapper):
                 f"{type(self).__name__} cannot wrap {self.estimator!r}: a classifier goes in "
                 "AdaptedClassifier and a regressor in AdaptedRegressor."
             )
-        task = self._start(X, y, X_target, sample_weight, groups, groups_target)
+        check_learns(self.estimator)
+        task = self._start(
+            X, y, X_target, sample_weight, groups, groups_target, fit_params=fit_params
+        )
         if self.scoring is not None:
             check_weighted_scoring(self.estimator, self.scoring)
         ratio, weights, coverage = weigh(task, self.ratio)

@@ -10,7 +10,7 @@ __all__ = ['class_signs', 'classifier_term', 'log_probabilities', 'probabilities
 
 # %% ../../nbs/learners/01_classifiers.ipynb #8c473d88
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -26,10 +26,12 @@ from covshift_nb.core.inputs import (
     Floats,
     Matrix,
     Table,
+    as_matrix,
     check_positive,
     check_rows,
     check_sample_weight,
     check_target,
+    compared_rows,
     encode_lazy_labels,
     unwrap_target,
 )
@@ -82,6 +84,7 @@ class ShiftClassifier(Settings, ClassifierMixin, BaseEstimator, ABC):
     """A linear or kernel classifier that is fitted for a target."""
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"X_target": True}
+    _reads_compared_rows: ClassVar[bool] = True
     loss: str = "exponential"
     kernel: str | Kernel = "linear"
     C: float = 1.0
@@ -131,8 +134,9 @@ class ShiftClassifier(Settings, ClassifierMixin, BaseEstimator, ABC):
                 train, target, sample_weight, *check_names(groups, groups_target, train, target)
             )
             with one_call():
-                self._adapt(pair, signs, X, X_target)
-                check_overlap(pair)
+                compared = compared_rows(X, X_target)
+                self._adapt(pair, signs, compared, unwrap_target(X_target, lazy=True))
+                check_overlap(pair if compared is X else replace(pair, X=as_matrix(compared)))
         self.classes_ = classes
         return self
 

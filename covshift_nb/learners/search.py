@@ -108,10 +108,16 @@ class ShiftSearchCV(Wrapper):
         sample_weight: Any = None,
         groups: Any = None,
         groups_target: Any = None,
+        **fit_params: Any,
     ) -> Self:
-        """Search the grid for `X_target`. The rows of a group are held out together."""
+        """Search the grid for `X_target`. The rows of a group are held out together.
+
+        `fit_params` go to every fit of the estimator, as `step__name` for a pipeline.
+        """
         check_share("strength", self.strength, closed=True)
-        task = self._start(X, y, X_target, sample_weight, groups, groups_target)
+        task = self._start(
+            X, y, X_target, sample_weight, groups, groups_target, fit_params=fit_params
+        )
         check_weighted_scoring(self.estimator, self.scoring)
         ratio, weights, _ = weigh(task, self.ratio)
         strength, scored = 0.0 if ratio is None else self.strength, task.given.counts * weights
@@ -130,6 +136,7 @@ class ShiftSearchCV(Wrapper):
             progress=self.progress,
             error_score=self.error_score,
             seed=task.given.seed,
+            fit_names=fit_params,
         )
         best = int(results["rank_test_score"].argmin())
         if hasattr(self, "best_estimator_"):

@@ -109,7 +109,8 @@ def teaching_rows(rows: Matrix) -> Matrix:
     """Rows of about unit length, in single precision: sparse for text, and otherwise dense."""
     filled = rows.count_nonzero() if sparse.issparse(rows) else np.count_nonzero(rows)
     if filled > rows.shape[0] * rows.shape[1] * TEXT_FILLED_SHARE:
-        scaled = StandardScaler().fit_transform(rows.toarray() if sparse.issparse(rows) else rows)
+        scaler = StandardScaler().set_output(transform="default")
+        scaled = scaler.fit_transform(rows.toarray() if sparse.issparse(rows) else rows)
         return (scaled / np.sqrt(rows.shape[1])).astype(np.float32)
     words = sparse.csr_array(rows, dtype=np.float64, copy=True)
     words.eliminate_zeros()

@@ -49,7 +49,7 @@ def _prepare(task: Task, weights: Floats, fold: _Fold, scoring: Scoring) -> Any:
     split = task.split(fold.train, fold.test, scored=task.given.counts * weights)
     model = for_rows(task.estimator, fold.train)
     n_shared, sample = (
-        count_shared_steps(model, [], scoring),
+        count_shared_steps(model, task.fit_params, scoring),
         take_rows(task.given.X_target, fold.target),
     )
     pair = split.fitting if takes_target(model) else replace(split.fitting, X_target=None)

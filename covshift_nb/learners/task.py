@@ -9,7 +9,7 @@ from __future__ import annotations
 __all__ = ['is_table', 'Split', 'Task', 'make_task', 'warn_left_out', 'weigh', 'flatten']
 
 # %% ../../nbs/learners/07_task.ipynb #c9891a6a
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -26,12 +26,15 @@ from covshift_nb.core.inputs import (
     Floats,
     Rows,
     Table,
+    Target,
     as_rows,
+    compared_rows,
     count_rows,
     encode_labels,
     take_rows,
 )
 from ..core.notices import announce, one_call, warn_caller
+from ..core.rare_classes import stray_classes
 from ..ratios.auto import AutoRatio
 from ..ratios.overlap import find_coverage, leftover_warning, overlap_warning
 from ..ratios.weighing import fit_ratio, for_rows
@@ -39,7 +42,7 @@ from ..tables.coverage import Coverage
 from ..tables.frames import fit_encoder
 from ..tables.groups import Groups
 from ..tables.pair import Pair, check_pair, make_pair
-from ..tables.pipeline import fit_inner, seeded
+from ..tables.pipeline import cut_parameters, fit_inner, seeded, without_samplers
 from ..tables.splits import Splits, make_splits
 
 # %% ../../nbs/learners/07_task.ipynb #e9a56c3d
@@ -53,7 +56,7 @@ def _as_tables(estimator: BaseEstimator, y: Any, samples: list[Table]) -> list[T
     """The samples as tables, by way of a pipeline's transformers if they are not."""
     if is_table(samples[0]) or not isinstance(estimator, Pipeline):
         return samples
-    if len(estimator) > 1:
+    if len(estimator := without_samplers(estimator)) > 1:
         transformers = fit_inner(estimator[:-1], samples[0], y, None)
         samples = [transformers.transform(sample) for sample in samples]
     return _as_tables(estimator[-1], y, samples)
@@ -98,6 +101,7 @@ class Split(NamedTuple):
     y_test: Any
     test_weights: Floats | None = None
     rows: Rows | None = None  # where the fitting rows are among those of any known weights
+    fit_params: dict[str, Any] | None = None
 
     def fit(self, estimator: Any) -> Any:
         """A copy of the estimator, fitted on this split."""
@@ -105,7 +109,8 @@ class Split(NamedTuple):
             self.fitting,
             estimator if self.rows is None else for_rows(estimator, self.rows),
         )
-        return fit_inner(model, pair.X, self.y, pair.sample_weight, pair.seed, **pair.fit_keywords)
+        keywords = pair.fit_keywords | (self.fit_params or {})
+        return fit_inner(model, pair.X, self.y, pair.sample_weight, pair.seed, **keywords)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,11 +123,26 @@ class Task:
     classes: NDArray[Any] | None
     codes: Rows | None
     left_out: tuple[Any, ...] = ()  # columns that take no part in the comparison
+    fit_params: dict[str, Any] = field(default_factory=dict)
+    transformed: Table = None  # the training rows that came with the target, from a pipeline
+
+    @property
+    def compared(self) -> Table:
+        """The training rows in the form in which to compare them with the target."""
+        return self.given.X if self.transformed is None else self.transformed
+
+    @cached_property
+    def in_folds(self) -> Floats:
+        """The rows' counts, with zero for a stray label, which no fold could learn and test."""
+        counts = self.given.counts
+        if self.codes is None:
+            return counts
+        return counts * ~stray_classes(np.bincount(self.codes, counts > 0))[self.codes]
 
     @cached_property
     def pair(self) -> Pair:
         """The training rows and any target as tables, with the encoder that reads them."""
-        samples = [rows for rows in (self.given.X, self.given.X_target) if rows is not None]
+        samples = [rows for rows in (self.compared, self.given.X_target) if rows is not None]
         samples = [s.drop(columns=list(self.left_out)) if self.left_out else s for s in samples]
         X, X_target, *_ = *_as_tables(self.estimator, self.y, samples), None
         return replace(self.given, X=X, X_target=X_target, encoder=fit_encoder(X, X_target))
@@ -146,41 +166,58 @@ class Task:
         """The rows to fit on and to hold out, for each fold that has some weight on both sides."""
         given = self.given
         groups = self.related.train if isinstance(cv, Integral) else given.groups
-        splits = make_splits(cv, given.X, self.y, groups, self.codes, given.counts, given.seed)
+        splits = make_splits(cv, given.X, self.y, groups, self.codes, self.in_folds, given.seed)
         return [s for s in splits if weights is None or all(weights[rows].any() for rows in s)]
 
     def split(
         self, train: Rows, test: Rows, applied: Floats | None = None, scored: Floats | None = None
     ) -> Split:
         """These rows, with their weights to fit by, and all rows' weights to score by."""
-        fitting = self.given.subset(train)
+        fitting = self._with_target(self.given.subset(train), take_rows(self.transformed, train))
         fitting = fitting if applied is None else replace(fitting, sample_weight=applied)
         y, X_test, y_test = (
             take_rows(self.y, train),
             take_rows(self.given.X, test),
             take_rows(self.y, test),
         )
-        return Split(fitting, y, X_test, y_test, take_rows(scored, test), train)
+        params = cut_parameters(self.fit_params, len(self.given.counts), train)
+        return Split(fitting, y, X_test, y_test, take_rows(scored, test), train, params)
+
+    @staticmethod
+    def _with_target(pair: Pair, transformed: Table) -> Pair:
+        if transformed is None:
+            return pair
+        return replace(pair, X_target=Target(pair.X_target, transformed))
 
     def fit(self, weights: Floats | None, estimator: Any = None) -> Any:
         """A copy of the model, or of another, fitted on all rows with these weights."""
         model, given = self.estimator if estimator is None else estimator, self.given
-        return fit_inner(model, given.X, self.y, weights, given.seed, **given.fit_keywords)
+        keywords = self._with_target(given, self.transformed).fit_keywords | self.fit_params
+        return fit_inner(model, given.X, self.y, weights, given.seed, **keywords)
 
 
-def make_task(estimator: BaseEstimator, X: Table, y: Any, *rest: Any, **keywords: Any) -> Task:
+def make_task(
+    estimator: BaseEstimator,
+    X: Table,
+    y: Any,
+    X_target: Table = None,
+    *rest: Any,
+    fit_params: dict[str, Any] | None = None,
+    **keywords: Any,
+) -> Task:
     """Check what can be checked without the estimator. The other arguments are `check_pair`'s."""
     if get_tags(estimator).input_tags.pairwise:
         raise ValueError("A precomputed kernel or distance cannot be adapted: pass the rows.")
     if y is None and get_tags(estimator).target_tags.required:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     X, y = as_rows(X=X, y=y)
-    given, classes, codes = check_pair(X, *rest, **keywords), None, None
+    given, classes, codes = check_pair(X, X_target, *rest, **keywords), None, None
     if is_classifier(estimator):
         classes, codes = encode_labels(y, count_rows(X), given.sample_weight)
         y = y if np.ndim(y) == 1 else classes[codes]  # a column has been warned of once
     left_out = tuple(_columns_to_leave_out(estimator, X, given.X_target))
-    return Task(seeded(estimator, given.seed), given, y, classes, codes, left_out)
+    model, (transformed,) = seeded(estimator, given.seed), as_rows(X=compared_rows(None, X_target))
+    return Task(model, given, y, classes, codes, left_out, fit_params or {}, transformed)
 
 # %% ../../nbs/learners/07_task.ipynb #3ad83a85
 def warn_left_out(task: Task) -> None:

@@ -26,6 +26,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array, resample
 from sklearn.utils.metaestimators import available_if
 
+from ..core.copies import check_learns
 from covshift_nb.core.inputs import (
     Floats,
     Matrix,
@@ -56,13 +57,14 @@ from .wrapper import Wrapper
 from ..tables.frames import fit_encoder
 from ..tables.groups import find_groups
 from ..tables.pair import Pair
-from ..tables.pipeline import fit_head, fit_inner
+from ..tables.pipeline import fit_head, fit_inner, without_samplers
 from ..tables.splits import deal_folds, fold_splits
 
 # %% ../../nbs/learners/16_transductive.ipynb #f53e2dce
 def as_numbers(estimator: BaseEstimator, rows: Table, y: Any) -> Matrix:
     """The rows as the estimator's last step would get them, in finite numbers."""
     if isinstance(estimator, Pipeline):
+        estimator = without_samplers(estimator)
         rows = fit_head(estimator, len(estimator) - 1, Pair(rows, None), y)[0].X
         return as_numbers(estimator[-1], rows, y)
     try:
@@ -245,6 +247,7 @@ class TransductiveClassifier(ClassifierMixin, Wrapper):
                 f"decision_function, not {self.estimator!r}."
             )
         check_share("strength", self.strength, closed=True)
+        check_learns(self.estimator)
         task = self._start(X, y, X_target, sample_weight, groups, groups_target)
         assert task.classes is not None and task.codes is not None
         weights = task.given.sample_weight

@@ -20,13 +20,14 @@ import numpy as np
 import pandas as pd
 from joblib import effective_n_jobs
 from scipy.stats import rankdata
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm import tqdm
 
+from ..core.copies import unfitted_copy
 from ..core.inputs import Table, align_target, as_rows, take_rows
 from ..core.notices import warn_caller
 from .task import Split
@@ -45,7 +46,7 @@ class _Trial(NamedTuple):
 
 def with_params(estimator: BaseEstimator, params: dict[str, Any], seed: int = 0) -> BaseEstimator:
     """An unfitted copy with other settings, which shares no object with the grid."""
-    return seeded(clone(estimator).set_params(**clone(params, safe=False)), seed)
+    return seeded(unfitted_copy(estimator).set_params(**unfitted_copy(params)), seed)
 
 
 def _try(candidate: BaseEstimator, split: Split | Exception, scoring: Scoring) -> _Trial:
@@ -62,8 +63,11 @@ def _try(candidate: BaseEstimator, split: Split | Exception, scoring: Scoring) -
 
 # %% ../../nbs/learners/09_tuning.ipynb #66409be5
 def count_shared_steps(estimator: Any, varied: Iterable[str], scoring: Scoring) -> int:
-    """How many of a pipeline's first steps stay the same while some parameters vary."""
-    if not can_walk(estimator) or callable(scoring):
+    """How many of a pipeline's first steps stay the same while some parameters vary.
+
+    A step that gets fit parameters counts as varied, since `fit_head` hands on none.
+    """
+    if not can_walk(estimator) or callable(scoring) or estimator.transform_input:
         return 0
     names = [name for name, _ in estimator.steps]
     touched = [key.partition("__")[0] for key in varied]
@@ -147,6 +151,7 @@ def search_grid(
     progress: bool | None,
     error_score: float | Literal["raise"],
     seed: int = 0,
+    fit_names: Iterable[str] = (),
 ) -> dict[str, Any]:
     """The `cv_results_` of every candidate on `make_split(part)`, for each of `parts`."""
     if not (error_score == "raise" or isinstance(error_score, Real)):
@@ -155,7 +160,7 @@ def search_grid(
     candidates = [with_params(estimator, params, seed) for params in settings]
     if not candidates or not parts:
         raise ValueError("Nothing to search: the grid is empty, or there is nothing to score on.")
-    n_shared = count_shared_steps(estimator, set().union(*settings), scoring)
+    n_shared = count_shared_steps(estimator, set(fit_names).union(*settings), scoring)
     finished = _run_trials(candidates, n_shared, map(make_split, parts), n_jobs, scoring)
     hidden, trials = None if progress is None else not progress, []
     for trial in tqdm(finished, total=len(parts) * len(candidates), unit="fit", disable=hidden):

@@ -42,6 +42,7 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"X_target": True}
     _inner = "estimator_"
+    _reads_compared_rows = True
 
     predict = _delegate("predict")
     predict_proba = _delegate("predict_proba")
@@ -61,11 +62,11 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):
         X = unwrap_target(X)
         return match_columns(self, X, reset=False) if hasattr(X, "columns") else X
 
-    def _start(self, X: Table, y: Any, *rest: Any) -> Task:
+    def _start(self, X: Table, y: Any, *rest: Any, **keywords: Any) -> Task:
         """The task of a fit, from the target, the weights and the groups that follow `y`."""
         if not hasattr(self.estimator, "fit") or isinstance(self.estimator, type):
             raise ValueError(f"estimator must be an estimator instance, not {self.estimator!r}.")
-        task = make_task(self.estimator, X, y, *rest, random_state=self.random_state)
+        task = make_task(self.estimator, X, y, *rest, random_state=self.random_state, **keywords)
         match_columns(self, task.given.X, reset=True)
         if task.given.X_target is None:
             warn_no_target(self)

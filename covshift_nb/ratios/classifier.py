@@ -13,7 +13,6 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from scipy.special import logit
 from sklearn.base import is_classifier
@@ -68,6 +67,15 @@ def cross_fit(
     return scores, members
 
 # %% ../../nbs/ratios/12_classifier.ipynb #a99cf4c8
+def _picks_columns(classifier: Any) -> bool:
+    """Whether a classifier refers to the table's own columns, which encoding would move."""
+    if isinstance(classifier, Pipeline):
+        return True
+    settings: Any = classifier.get_params() if hasattr(classifier, "get_params") else {}
+    named = (settings.get(key) for key in ("cat_features", "text_features", "categorical_features"))
+    return any(np.ndim(columns) == 1 for columns in named)
+
+
 def choose_classifier(given: Any, rows: Matrix) -> Any:
     """The user's classifier, or a default that suits the rows."""
     if given is not None:
@@ -75,7 +83,9 @@ def choose_classifier(given: Any, rows: Matrix) -> Any:
             raise ValueError(f"classifier must be a classifier, not {given!r}.")
         return given
     if sparse.issparse(rows):
-        return make_pipeline(Normalizer(), LogisticRegression(max_iter=1000))
+        return make_pipeline(
+            Normalizer().set_output(transform="default"), LogisticRegression(max_iter=1000)
+        )
     # A judgement: few, small, shrunken trees, since a noisy score makes wild weights.
     return HistGradientBoostingClassifier(
         max_iter=50, max_leaf_nodes=6, learning_rate=0.15, l2_regularization=10
@@ -88,8 +98,9 @@ class ClassifierRatio(BaseRatio):
     Parameters
     ----------
     classifier : estimator, optional
-        It learns to tell target rows (1) from training rows (0). A pipeline gets the table as
-        given; anything else gets it from `FrameEncoder`, without its identifiers. The default is
+        It learns to tell target rows (1) from training rows (0). A pipeline, or a classifier
+        with a list of categorical columns, gets the table as given; anything else gets it from
+        `FrameEncoder`, without its identifiers. The default is
         boosted trees, or logistic regression for sparse input.
     n_folds : int, default=5
         The number of folds.
@@ -131,7 +142,7 @@ class ClassifierRatio(BaseRatio):
         if not isinstance(self.n_folds, Integral) or self.n_folds < 2:
             raise ValueError(f"n_folds must be a whole number, at least 2, not {self.n_folds!r}.")
         tables, generator = (train, target), make_generator(self.random_state)
-        raw = isinstance(self.classifier, Pipeline)
+        raw = _picks_columns(self.classifier)
         numbers = [self.encoder_.transform(table) if raw else table for table in tables]
         sample = draw_sample(numbers, sample_weight, self.n_folds, None, generator, names)
         parts = [take_rows(table, at) for table, at in zip(tables, sample.by_side, strict=True)]
@@ -151,9 +162,9 @@ class ClassifierRatio(BaseRatio):
 
     def _check_rows(self, X: Table) -> Matrix:
         X = unwrap_target(X)
-        if not isinstance(self.classifier, Pipeline) or sparse.issparse(X):
+        if not _picks_columns(self.classifier) or sparse.issparse(X):
             return self.encoder_.transform(X)
-        if isinstance(X, pd.DataFrame):
+        if hasattr(X, "columns"):
             return match_columns(self, X, reset=False)
         return np.asarray(match_columns(self, X, reset=False))
 

@@ -6,28 +6,33 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['GROUPS', 'can_walk', 'takes', 'takes_target', 'predict_weights', 'transform_rows', 'Pipeline', 'make_pipeline',
-           'resample_rows', 'fit_weighted', 'seeded', 'logistic_regression', 'fit_inner', 'fit_head', 'tail_of']
+__all__ = ['GROUPS', 'can_walk', 'takes', 'takes_target', 'predict_weights', 'transform_rows', 'without_samplers', 'Pipeline',
+           'make_pipeline', 'resample_rows', 'cut_parameters', 'fit_weighted', 'seeded', 'logistic_regression',
+           'fit_inner', 'fit_head', 'tail_of']
 
 # %% ../../nbs/tables/08_pipeline.ipynb #55cae10c
 import re
 import time
 from collections import defaultdict
+from copy import deepcopy
 from dataclasses import replace
+from functools import wraps
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import config_context, get_config
 from sklearn import pipeline as stock
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, TransformerMixin, is_classifier
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_memory, has_fit_parameter
 
+from ..core.copies import unfitted_copy
 from covshift_nb.core.inputs import (
     Floats,
     Seed,
@@ -35,10 +40,13 @@ from covshift_nb.core.inputs import (
     Target,
     align_target,
     as_rows,
+    by_labels,
     check_groups,
     check_sample_weight,
+    compared_rows,
     count_rows,
     make_generator,
+    record_labels,
     take_rows,
     unwrap_target,
 )
@@ -117,25 +125,121 @@ def _deal_parameters(pipeline: Any, method: str, params: dict[str, Any]) -> dict
         dealt[name][parameter] = value
     return dealt
 
+# %% ../../nbs/tables/08_pipeline.ipynb #a932a97b
+class _Relay:
+    """Stands in for a model while a search or an ensemble fits it."""
+
+    def __init__(self, model: Any, seed: Seed) -> None:
+        self._model, self._seed = model, seed
+
+    def __getattr__(self, name: str) -> Any:
+        # While it is being unpickled, a relay has no model as yet.
+        return getattr(vars(self).get("_model"), name)
+
+    def __getitem__(self, position: Any) -> Any:
+        return self._model[position]
+
+    def __sklearn_clone__(self) -> _Relay:
+        return _Relay(unfitted_copy(self._model), self._seed)
+
+    def __deepcopy__(self, _: Any) -> Any:
+        return self._model  # so a deep copy of what holds relays holds their models instead
+
+    def set_params(self, **params: Any) -> Self:
+        self._model.set_params(**params)
+        return self
+
+    def fit(self, X: Table, y: Any = None, sample_weight: Any = None, **params: Any) -> Self:
+        rows, compared = unwrap_target(params.pop("X_target", None)), params.pop("X_compared", None)
+        target = rows if compared is None else Target(rows, compared)
+        _fit_weighted(self._model, X, y, sample_weight, target, params, self._seed)
+        return self
+
+
+def _inner_models(estimator: Any) -> dict[str, Any]:
+    """The models that a search, or one of scikit-learn's wrappers, will fit; by parameter."""
+    if _is_search(estimator):
+        return {"estimator": estimator.estimator}
+    if not type(estimator).__module__.startswith("sklearn."):
+        return {}
+    return {
+        name: part
+        for name, part in estimator.get_params().items()
+        if "__" not in name and hasattr(part, "predict") and not isinstance(part, FrozenEstimator)
+    }
+
+
+def _parts_to_relay(estimator: Any, params: dict[str, Any]) -> list[str]:
+    """The inner models that could not be trusted with these fit parameters."""
+    if "X_compared" in params or (
+        _is_search(estimator) and any(isinstance(value, Target) for value in params.values())
+    ):
+        return list(_inner_models(estimator))
+    if "sample_weight" not in params or get_config()["enable_metadata_routing"]:
+        return []
+    return [
+        name
+        for name, part in _inner_models(estimator).items()
+        if not has_fit_parameter(part, "sample_weight") or _inner_models(part)
+    ]
+
+
+def _fit_relayed(
+    model: Any, names: list[str], method: str, X: Table, y: Any, params: Any, seed: Seed
+) -> Any:
+    parts = model.get_params()
+    model.set_params(**{name: _Relay(parts[name], seed) for name in names})
+    try:
+        with config_context(enable_metadata_routing=False):
+            return getattr(model, method)(X, y, **params)
+    finally:
+        vars(model).update(deepcopy(vars(model)))
+
 # %% ../../nbs/tables/08_pipeline.ipynb #3e0f0002
+def _hand_target(step: Any, X: Table, X_target: Table) -> tuple[Table, dict[str, Any]]:
+    """The rows on which to fit a step that takes a target, and its keywords."""
+    rows, compared = unwrap_target(X_target), compared_rows(X, X_target)
+    if _forwarded_to(step) is not None:  # a search cuts the second along its folds, not the first
+        return X, {"X_target": Target(rows), "X_compared": None if compared is X else compared}
+    if hasattr(step, "predict_weights"):
+        return compared, {"X_target": rows}
+    return X, {"X_target": X_target if hasattr(step, "_reads_compared_rows") else rows}
+
+
 def _fit_step(
-    step: Any, method: str, X: Table, y: Any, X_target: Table, params: dict[str, Any]
+    step: Any, method: str, X: Table, y: Any, X_target: Table, params: Any, seed: Seed = 0
 ) -> tuple[Any, Any]:
     """The step, fitted in place by `method`, and what that method returns."""
     X_target = X_target if X_target is not None and takes_target(step) else None
     if isinstance(step, stock.Pipeline) and (X_target is not None or params.keys() & GROUPS):
         return step, _fit_pipeline(step, method, X, y, X_target, params)
-    params = params if X_target is None else {**params, "X_target": X_target}
-    if _is_search(step):  # it would cut them along its folds
-        whole = params.keys() & {"X_target", "groups_target"}
-        params = params | {key: Target(unwrap_target(params[key])) for key in whole}
+    if X_target is not None:
+        X, handed = _hand_target(step, X, X_target)
+        params = params | handed
+    if not _is_search(step):  # the last who could cut them along folds
+        params = {
+            k: v if k == "X_target" else unwrap_target(v, lazy=True) for k, v in params.items()
+        }
+    elif "groups_target" in params:
+        params = params | {"groups_target": Target(unwrap_target(params["groups_target"]))}
+    if names := _parts_to_relay(step, params):
+        return step, _fit_relayed(step, names, method, X, y, params, seed)
     if method == "fit_transform" and not hasattr(step, method):
         return step, step.fit(X, y, **params).transform(X)
     return step, getattr(step, method)(X, y, **params)
 
 
+def _transform_target(step: Any, X: Table, X_target: Table) -> Table:
+    """The target after a fitted step, with the training rows if those may have fared otherwise."""
+    rows, compared = step.transform(unwrap_target(X_target)), compared_rows(X, X_target)
+    plain = TransformerMixin.fit_transform  # which is `fit` and then `transform`
+    if compared is X and getattr(type(step), "fit_transform", plain) is plain:
+        return rows
+    return Target(rows, step.transform(compared))
+
+
 def _fit_transformers(
-    pipeline: Any, method: str, X: Table, y: Any, X_target: Table, params: dict[str, Any]
+    pipeline: Any, method: str, X: Table, y: Any, X_target: Table, params: Any, keep: bool = False
 ) -> tuple[Table, Table, dict[str, Any]]:
     """Fit every step but the last, and return its rows, its target and its parameters."""
     pipeline.steps = list(pipeline.steps)
@@ -147,15 +251,15 @@ def _fit_transformers(
     dealt, memory = _deal_parameters(pipeline, method, params), check_memory(pipeline.memory)
     for position, (name, step) in enumerate(pipeline.steps):
         for key in set(pipeline.transform_input or ()) & set(dealt[name]) if position else ():
-            dealt[name][key] = pipeline[:position].transform(dealt[name][key])
+            dealt[name][key] = transform_rows(pipeline, unwrap_target(dealt[name][key]), position)
         if position == len(pipeline) - 1 or not _is_step(step):
             continue
         started = time.perf_counter()
-        step = step if pipeline.memory is None else clone(step)
-        step, X = memory.cache(_fit_step)(step, "fit_transform", X, y, X_target, dealt[name])
+        step = step if pipeline.memory is None else unfitted_copy(step)
+        step, out = memory.cache(_fit_step)(step, "fit_transform", X, y, X_target, dealt[name])
         pipeline.steps[position] = (name, step)
-        wanted = X_target is not None and takes_target(pipeline[position + 1 :])
-        X_target = step.transform(X_target) if wanted else None
+        wanted = X_target is not None and (keep or takes_target(pipeline[position + 1 :]))
+        X, X_target = out, _transform_target(step, X, X_target) if wanted else None
         if pipeline.verbose:
             print(f"[Pipeline] {name}: {time.perf_counter() - started:.1f}s")
     return X, X_target, dealt[pipeline.steps[-1][0]]
@@ -179,12 +283,35 @@ def predict_weights(ratio: Any, X: Table) -> Floats:
 def transform_rows(pipeline: Any, X: Table, n_steps: int) -> Table:
     """Rows as the first steps of a fitted pipeline transform them."""
     for _, step in pipeline.steps[:n_steps]:
-        X = step.transform(X) if _is_step(step) else X
+        X = step.transform(X) if hasattr(step, "transform") else X
     return X
+
+
+def without_samplers(pipeline: Any) -> Any:
+    """The steps that new rows pass through: imbalanced-learn's samplers act only in a fit."""
+    if can_walk(pipeline):
+        return pipeline
+    return stock.Pipeline([step for step in pipeline.steps if not hasattr(step[1], "fit_resample")])
+
+
+def _aligned(X: Table, X_target: Table) -> Table:
+    """Any target in the columns of `X`, still with the training rows that it came with."""
+    if unwrap_target(X_target) is None:
+        return None
+    rows, compared = align_target(X, X_target), compared_rows(X, X_target)
+    return rows if compared is X else Target(rows, compared)
 
 
 def _stock_has(method: str) -> Any:
     return lambda self: hasattr(super(Pipeline, self), method)
+
+
+def _lined_up(method: str) -> Any:
+    @wraps(getattr(stock.Pipeline, method))
+    def call(self: Pipeline, X: Table, *rest: Any, **params: Any) -> Any:
+        return getattr(super(Pipeline, self), method)(by_labels(self, X), *rest, **params)
+
+    return available_if(_stock_has(method))(call)
 
 
 class Pipeline(stock.Pipeline):
@@ -194,6 +321,12 @@ class Pipeline(stock.Pipeline):
     transformed it, and every step that takes `groups` or `groups_target` gets those. The
     parameters are those of `sklearn.pipeline.Pipeline`.
     """
+
+    # The steps would take columns by position if their names are not strings.
+    predict, predict_proba = _lined_up("predict"), _lined_up("predict_proba")
+    predict_log_proba, score = _lined_up("predict_log_proba"), _lined_up("score")
+    decision_function, score_samples = _lined_up("decision_function"), _lined_up("score_samples")
+    transform = _lined_up("transform")
 
     def fit(self, X: Table, y: Any = None, *, X_target: Table = None, **params: Any) -> Self:
         """Fit the steps in turn. `params` are fit parameters of the steps, as `step__name`."""
@@ -220,11 +353,12 @@ class Pipeline(stock.Pipeline):
     @available_if(lambda self: hasattr(self[-1], "predict_weights"))
     def predict_weights(self, X: Table) -> Floats:
         """The last step's weights for rows that the other steps have transformed."""
-        return predict_weights(self, X)
+        return predict_weights(self, by_labels(self, X))
 
     def _fit_by(self, method: str, X: Table, y: Any, X_target: Table, params: Any) -> Any:
         X, y = unwrap_target(X, name="X"), unwrap_target(y, name="y")
-        X_target = None if unwrap_target(X_target) is None else align_target(X, X_target)
+        X_target = _aligned(X, X_target)
+        record_labels(self, X)
         if X_target is not None and not takes_target(self):
             warn_caller(
                 "No step of this pipeline takes X_target, so nothing is adapted. To adapt an "
@@ -271,47 +405,62 @@ def resample_rows(weights: Floats, labels: Any = None, random_state: Seed = 0) -
     return np.sort(rows)
 
 # %% ../../nbs/tables/08_pipeline.ipynb #4a307120
-def _weight_keyword(estimator: Any) -> str | None:
-    """The fit parameter by which weights reach the learner, with routing off; `None` if none."""
-    if can_walk(estimator):
-        name, last = estimator.steps[-1]
-        keyword = _weight_keyword(last) if _is_step(last) else None
-        return keyword and f"{name}__{keyword}"
-    if (inner := _forwarded_to(estimator)) is not None:
-        return _weight_keyword(inner)
-    # Voting and stacking ensembles take sample_weight without naming it.
-    if not (
-        has_fit_parameter(estimator, "sample_weight") or hasattr(estimator, "named_estimators")
-    ):
-        return None
-    if type(estimator).__module__.startswith("sklearn."):
-        for part in estimator.get_params().values():
-            if hasattr(part, "predict") and _weight_keyword(part) != "sample_weight":
-                return None
-    return "sample_weight"
+def cut_parameters(params: dict[str, Any], n_rows: int, rows: Any) -> dict[str, Any]:
+    """Fit parameters for some of `n_rows` rows."""
+
+    def cut(value: Any) -> Any:
+        listed = isinstance(value, list) or len(getattr(value, "shape", ())) > 0
+        return (
+            take_rows(as_rows(X=value)[0], rows)
+            if listed and count_rows(value) == n_rows
+            else value
+        )
+
+    return {key: cut(value) for key, value in params.items()}
+
+
+def _takes_weights(model: Any) -> bool:
+    # Searches, and voting and stacking ensembles, take sample_weight without naming it.
+    unnamed = _forwarded_to(model) is not None or hasattr(model, "named_estimators")
+    return unnamed or has_fit_parameter(model, "sample_weight")
 
 # %% ../../nbs/tables/08_pipeline.ipynb #2db739e2
+def _resample(
+    model: Any, X: Table, y: Any, weights: Floats, X_target: Table, params: Any, seed: Seed
+) -> tuple[Table, Any, Table, dict[str, Any]]:
+    """The arguments of a fit in which rows occur as often as their weights say."""
+    if get_tags(model).input_tags.pairwise:
+        raise ValueError(
+            f"{type(model).__name__} takes no sample_weight, and its precomputed matrix "
+            "cannot be resampled. Give it the rows themselves."
+        )
+    labels = np.asarray(y) if is_classifier(model) and np.ndim(y) == 1 else None
+    rows = resample_rows(np.asarray(weights, dtype=float), labels, seed)
+    X, y = (take_rows(table, rows) for table in as_rows(X=X, y=y))
+    if isinstance(X_target, Target):
+        X_target = replace(X_target, training_rows=take_rows(X_target.training_rows, rows))
+    whole = {key: params[key] for key in params.keys() & {"groups_target"}}
+    return X, y, X_target, cut_parameters(params, len(weights), rows) | whole
+
+
 def _fit_weighted(
-    model: Any, X: Table, y: Any, weights: Any, X_target: Table, groups: Any, random_state: Seed
+    model: Any, X: Table, y: Any, weights: Any, X_target: Table, params: Any, seed: Seed
 ) -> None:
-    """Fit `model` in place. `groups` holds whichever of the two keywords were given."""
-    params = {key: value for key, value in groups.items() if takes(model, key)}
+    """Fit `model` in place. `params` are its fit parameters, and any groups."""
+    params = {key: value for key, value in params.items() if key not in GROUPS or takes(model, key)}
     if can_walk(model) and _is_step(model.steps[-1][1]):
-        X, X_target, _ = _fit_transformers(model, "fit", X, y, X_target, params)
-        return _fit_weighted(model.steps[-1][1], X, y, weights, X_target, groups, random_state)
-    if weights is not None and (keyword := _weight_keyword(model)):
-        params[keyword] = weights
+        X, X_target, params = _fit_transformers(model, "fit", X, y, X_target, params)
+        return _fit_weighted(model.steps[-1][1], X, y, weights, X_target, params, seed)
+    if "sample_weight" in params:
+        raise ValueError(
+            "The learner's sample_weight cannot be a fit parameter, as the weights take its place. "
+            "Pass it as plain sample_weight, or to fit_weighted as weights."
+        )
+    if weights is not None and _takes_weights(model):
+        params["sample_weight"] = weights
     elif weights is not None:
-        if get_tags(model).input_tags.pairwise:
-            raise ValueError(
-                f"{type(model).__name__} takes no sample_weight, and its precomputed matrix "
-                "cannot be resampled. Give it the rows themselves."
-            )
-        labels = np.asarray(y) if is_classifier(model) and np.ndim(y) == 1 else None
-        rows = resample_rows(weights, labels, random_state)
-        X, y = (take_rows(table, rows) for table in as_rows(X=X, y=y))
-        params |= {key: take_rows(params[key], rows) for key in params.keys() & {"groups"}}
-    _fit_step(model, "fit", X, y, X_target, params)
+        X, y, X_target, params = _resample(model, X, y, weights, X_target, params, seed)
+    _fit_step(model, "fit", X, y, X_target, params, seed)
 
 # %% ../../nbs/tables/08_pipeline.ipynb #b0377b62
 def fit_weighted(
@@ -324,6 +473,7 @@ def fit_weighted(
     X_target: Table = None,
     groups: Any = None,
     groups_target: Any = None,
+    **fit_params: Any,
 ) -> Any:
     """A clone of any estimator or pipeline, fitted with one weight per row.
 
@@ -342,19 +492,22 @@ def fit_weighted(
         Handed, transformed, to every step that takes a target.
     groups, groups_target : array-like, optional
         Handed to every step that takes them, and to a search whose splitter reads groups.
+    **fit_params
+        Handed to the estimator's `fit`, as `step__name` for a pipeline.
 
     Returns
     -------
     estimator
         The fitted clone.
     """
-    model, X, y = clone(estimator), unwrap_target(X, name="X"), unwrap_target(y, name="y")
+    model, X, y = unfitted_copy(estimator), unwrap_target(X, name="X"), unwrap_target(y, name="y")
     weights = check_sample_weight(weights, count_rows(X))
-    target = None if unwrap_target(X_target) is None else align_target(X, X_target)
+    target = _aligned(X, X_target)
     given = zip(GROUPS, (check_groups(groups, count_rows(X)), groups_target), strict=True)
     named = {key: value for key, value in given if value is not None}
-    with config_context(enable_metadata_routing=False), one_call(), naming_columns(X, target):
-        _fit_weighted(model, X, y, weights, target, named, random_state)
+    tables = X, unwrap_target(target)
+    with config_context(enable_metadata_routing=False), one_call(), naming_columns(*tables):
+        _fit_weighted(model, X, y, weights, target, named | fit_params, random_state)
     return model
 
 # %% ../../nbs/tables/08_pipeline.ipynb #2715d176
@@ -366,7 +519,8 @@ def seeded(estimator: BaseEstimator, seed: int) -> BaseEstimator:
     params = estimator.get_params()
     unset = [key for key in params if key.endswith("random_state") and params[key] is None]
     in_place = [key for key in params if params[key] is False and re.search(_COPY, key)]
-    return clone(estimator).set_params(**dict.fromkeys(unset, seed) | dict.fromkeys(in_place, True))
+    changes = dict.fromkeys(unset, seed) | dict.fromkeys(in_place, True)
+    return unfitted_copy(estimator).set_params(**changes)
 
 
 def logistic_regression(C: float, **options: Any) -> LogisticRegression:
@@ -385,16 +539,16 @@ def fit_head(pipeline: Any, n_steps: int, pair: Pair, y: Any, *others: Table) ->
     """The pair and other tables, transformed by the first steps as fitted on its training rows."""
     if n_steps == 0:
         return pair, *others
-    head, tables = clone(pipeline[:n_steps]), (pair.X_target, *others)
+    head = stock.make_pipeline(unfitted_copy(pipeline[:n_steps]), "passthrough")
     named = {k: v for k in GROUPS if (v := getattr(pair, k)) is not None and takes(head, k)}
     with (
         config_context(enable_metadata_routing=False),
         one_call(judged=True),
-        naming_columns(pair.X, *tables),
+        naming_columns(pair.X, unwrap_target(pair.X_target), *others),
     ):
-        (X,) = as_rows(X=_fit_pipeline(head, "fit_transform", pair.X, y, pair.X_target, named))
-        X_target, *rest = (t if t is None else transform_rows(head, t, n_steps) for t in tables)
-    return replace(pair, X=X, X_target=X_target), *rest
+        X, X_target, _ = _fit_transformers(head, "fit", pair.X, y, pair.X_target, named, keep=True)
+        rest = [transform_rows(head[0], table, n_steps) for table in others]
+    return replace(pair, X=as_rows(X=X)[0], X_target=X_target), *rest
 
 
 def tail_of(pipeline: Any, n_steps: int) -> Any:
