@@ -48,7 +48,8 @@ def test_every_metric_follows_the_target(n_classes):
     (X, y), target = draw(3000, 0, n_classes), draw(4000, 0.8, n_classes)
     model = (LogisticRegression() if n_classes else LinearRegression()).fit(X, y)
     names = FOR_CLASSES if n_classes else FOR_NUMBERS
-    estimates = cs.estimate_scores(model, X, y, X_target=target[0], scoring=names, confidence=0.99)
+    options = {"scoring": names, "confidence": 0.99, "cv": 5}
+    estimates = cs.estimate_scores(model, X, y, X_target=target[0], **options)
     renamed = {name: f"{name}_macro" for name in ["f1", "precision", "recall"]}
     renamed = renamed | {"roc_auc": "roc_auc_ovr"} if n_classes == 3 else {}
     for name, estimate in estimates.items():
@@ -75,7 +76,7 @@ def test_a_model_that_memorises_is_not_believed(copies, target_is_train):
     y = np.random.default_rng(1).integers(2, size=200).repeat(copies)
     tree = DecisionTreeClassifier().fit(X, y)
     X_target = X if target_is_train else draw(300, 0)[0]
-    assert cs.estimate_score(tree, X, y, X_target=X_target).value < 0.62
+    assert cs.estimate_score(tree, X, y, X_target=X_target, cv=5).value < 0.62
     for frozen in [FrozenEstimator(tree), make_pipeline(FrozenEstimator(tree))]:
         with pytest.raises(ValueError, match="prefit"):
             cs.estimate_score(frozen, X, y, X_target=X_target)
@@ -115,11 +116,11 @@ def test_documents_and_sparse_rows():
     documents = [" ".join(generator.choice(words, 12)) for _ in range(600)]
     y = np.array([text.count("good") + generator.normal() > 2 for text in documents])
     model = make_pipeline(CountVectorizer(), LogisticRegression()).fit(documents[:300], y[:300])
-    estimate = cs.estimate_score(model, documents[:300], y[:300], X_target=documents[300:])
+    estimate = cs.estimate_score(model, documents[:300], y[:300], X_target=documents[300:], cv=5)
     assert estimate.value == pytest.approx(model.score(documents[300:], y[300:]), abs=0.07)
     counts = sparse.coo_array(model[0].transform(documents))
     X, X_target = counts.tocsr()[:300].tocoo(), counts.tocsr()[300:].tocsc()
-    assert cs.estimate_score(model[1], X, y[:300], X_target=X_target) == estimate
+    assert cs.estimate_score(model[1], X, y[:300], X_target=X_target, cv=5) == estimate
 
 
 def test_a_diagnosis_is_reused_and_the_global_seed_is_not():
@@ -135,7 +136,7 @@ def test_a_diagnosis_is_reused_and_the_global_seed_is_not():
 
 def test_groups_a_rare_class_and_a_learner_that_takes_the_target():
     X, y = draw(200, 0)
-    y[0] = 2
+    y[:3] = 2  # one group, and too many rows for a stray label
     options = {"cv": GroupKFold(4), "groups": np.arange(200) // 5, "scoring": "balanced_accuracy"}
     estimate = cs.estimate_score(cs.TwoStageClassifier(), X, y, X_target=X + 0.3, **options)
     assert 0.4 < estimate.value < 0.7 and estimate.low < estimate.high

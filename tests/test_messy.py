@@ -1,7 +1,6 @@
 """Raw frames as users bring them, through everything that wraps a user's model."""
 
 import pickle
-from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -121,15 +120,15 @@ def test_a_time_stamp_that_the_model_reads_is_named():
             CALLS[call](Ridge(), train, Y, target)
 
 
-@pytest.mark.parametrize("n_rare", [1, 2])
+@pytest.mark.parametrize("n_rare", [1, 2, 3])
 def test_a_rare_class_does_not_stop_a_search_by_log_loss(n_rare):
     labels = np.where(np.arange(len(Y)) % 100 == 0, "rare", np.where(Y > 1, "high", "low"))
     labels[100 * n_rare :: 100] = "low"
     rows, target, folds = X[["size"]], X_TARGET[["size"]], KFold(5)
     search = cs.ShiftSearchCV(LogisticRegression(), {}, scoring="neg_log_loss", cv=folds)
-    with pytest.warns(UserWarning) if n_rare == 1 else nullcontext():
-        search.set_params(ratio=RATIO).fit(rows, labels, X_target=target)
-    model = LogisticRegression().fit(rows[:240], labels[:240])
+    search.set_params(ratio=RATIO).fit(rows, labels, X_target=target)
+    kept = np.flatnonzero((labels[:240] != "rare") | (n_rare > 2))  # stray labels are in no fold
+    model = LogisticRegression().fit(rows.iloc[kept], labels[kept])
     expected = log_loss(
         labels[240:],
         model.predict_proba(rows[240:]),

@@ -6,9 +6,9 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Sloped', 'balanced_accuracy', 'METRICS', 'TAIL_SHARE', 'MIN_TAIL_ROWS', 'Cases', 'corrected_mass', 'accuracy',
-           'log_loss', 'brier', 'squared_error', 'absolute_error', 'f_score', 'r2', 'auc', 'Metric', 'get_metric',
-           'largest_error', 'doubly_robust', 'held_out_score']
+__all__ = ['Sloped', 'balanced_accuracy', 'METRICS', 'TAIL_SHARE', 'MIN_TAIL_ROWS', 'MAX_TAIL_WEIGHT', 'Cases', 'corrected_mass',
+           'accuracy', 'log_loss', 'brier', 'squared_error', 'absolute_error', 'f_score', 'r2', 'auc', 'Metric',
+           'get_metric', 'largest_error', 'doubly_robust', 'held_out_score']
 
 # %% ../../nbs/assess/05_metrics.ipynb #9e3c9bd0
 from collections.abc import Callable
@@ -229,20 +229,21 @@ def _variances(cases: Cases, slope: Floats, weights: Floats, groups: Groups) -> 
     return max(summed(weights * surprise), predicted), float(max(noise, variation / n) / n)
 
 # %% ../../nbs/assess/05_metrics.ipynb #28e2bdcb
-# The share was chosen on simulated lognormal labels; the least number of rows is a judgement.
-TAIL_SHARE, MIN_TAIL_ROWS = 0.08, 10
+# The share was chosen on simulated lognormal labels; the other two are judgements.
+TAIL_SHARE, MIN_TAIL_ROWS, MAX_TAIL_WEIGHT = 0.1, 10, 0.25
 
 
-def largest_error(errors: Floats, weights: Floats, size: float, levels: Floats) -> Floats | None:
-    """Quantiles of the largest of `size` absolute errors; `None` if too few show a tail."""
+def largest_error(errors: Floats, weights: Floats, size: float, levels: Floats) -> Floats:
+    """Quantiles of the largest of `size` errors; zeros if too few positive ones show a tail."""
     errors, weights = errors[weights > 0], weights[weights > 0] / weights.sum()
     top = np.argsort(-errors)[: max(int(TAIL_SHARE * len(errors)), MIN_TAIL_ROWS)]
-    top = top[errors[top] > 0]
-    if len(top) < MIN_TAIL_ROWS or (above := np.cumsum(weights[top]))[-1] > 0.5:
-        return None
-    scores = stats.norm.isf(above - weights[top] / 2)
-    line = np.polynomial.polynomial.polyfit(scores, np.log(errors[top]), 1)
-    return np.exp(line[0] + line[1] * stats.norm.ppf(levels ** (1 / size)))
+    above = np.cumsum(weights[top]) - weights[top] / 2
+    in_tail = (errors[top] > 0) & (above < MAX_TAIL_WEIGHT)
+    if in_tail.sum() < MIN_TAIL_ROWS:
+        return np.zeros(len(levels))
+    scores, logarithms = stats.norm.isf(above[in_tail]), np.log(errors[top[in_tail]])
+    intercept, gradient = np.polynomial.polynomial.polyfit(scores, logarithms, 1)
+    return np.exp(intercept + gradient * stats.norm.ppf(levels ** (1 / size)))
 
 
 def _tail_steps(
@@ -252,9 +253,10 @@ def _tail_steps(
     if metric.needs != "numbers" or not weights.any():
         return np.zeros(2)
     m, predicted = len(weights), cases.predicted[:, None]
-    errors = np.abs(cases.labels[np.arange(m), cases.observed] - cases.predicted[:m])
-    ends = largest_error(errors, weights, size, (1 + np.array([-1, 1]) * confidence) / 2)
-    if ends is None:
+    errors = cases.labels[np.arange(m), cases.observed] - cases.predicted[:m]
+    levels = (1 + np.array([-1, 1]) * confidence) / 2
+    ends = np.maximum(*(largest_error(side, weights, size, levels) for side in (errors, -errors)))
+    if not ends.any():
         return np.zeros(2)
     mild = replace(cases, labels=cases.labels.clip(predicted - ends[0], predicted + ends[0]))
     labels, chances = (
