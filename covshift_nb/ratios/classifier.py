@@ -100,8 +100,8 @@ class ClassifierRatio(BaseRatio):
     classifier : estimator, optional
         It learns to tell target rows (1) from training rows (0). A pipeline, or a classifier
         with a list of categorical columns, gets the table as given; anything else gets it from
-        `FrameEncoder`, without its identifiers. The default is
-        boosted trees, or logistic regression for sparse input.
+        `FrameEncoder`, without its identifiers. The default is boosted trees, or logistic
+        regression for sparse input.
     n_folds : int, default=5
         The number of folds.
     max_weight : float, optional
