@@ -208,7 +208,7 @@ def calls(rows, target):
         cs.AdaptedClassifier(make_pipeline(StandardScaler(), logistic) if dense else logistic),
         cs.AdaptedClassifier(logistic, ratio=cs.KLIEP()),
         cs.TransductiveClassifier(logistic),
-        cs.ShiftSearchCV(logistic, {"C": [0.1, 1]}),
+        cs.ShiftSearchCV(logistic, {"fit_intercept": [False, True]}),
     ]:
         yield repr(model), lambda m=model: m.fit(rows, y, **to).decision_function(target)
     for model in (cs.ShrinkageSVC(), cs.PooledNaiveBayes(), cs.BalancedThreshold(logistic, cv=3)):

@@ -97,7 +97,10 @@ LEARNERS = {
     "two stage": (cs.TwoStageClassifier(ratio=cs.AutoRatio()), lambda last: last.weights_),
     "selector": (cs.FilterSelector(k=1), lambda last: last.weights_),
     "conformal": (cs.ConformalClassifier(LogisticRegression()), lambda last: last.weights_),
-    "search": (cs.ShiftSearchCV(LogisticRegression(), {"C": [1]}), lambda last: last.weights_),
+    "search": (
+        cs.ShiftSearchCV(LogisticRegression(), {"max_iter": [100]}),
+        lambda last: last.weights_,
+    ),
     "stock search": (
         GridSearchCV(cs.AdaptedClassifier(LogisticRegression()), {"strength": [1]}, cv=2),
         lambda last: last.best_estimator_.weights_,
@@ -145,7 +148,7 @@ def test_shared_steps_of_a_search_keep_both_tables_alike():
 BY_NAME = [
     (cs.AdaptedClassifier(LogisticRegression()), "predict_proba"),
     (cs.ConformalClassifier(LogisticRegression()), "predict_set"),
-    (cs.ShiftSearchCV(LogisticRegression(), {"C": [1]}), "predict"),
+    (cs.ShiftSearchCV(LogisticRegression(), {"max_iter": [100]}), "predict"),
     (cs.TransductiveClassifier(LogisticRegression()), "decision_function"),
     (cs.IntegratedClassifier(), "decision_function"),
     (cs.FilterSelector(k=1), "transform"),
@@ -195,7 +198,7 @@ def test_a_frozen_transformer_is_part_of_the_recipe_but_a_frozen_learner_cannot_
     [
         cs.AdaptedClassifier(LogisticRegression()),
         cs.ConformalClassifier(LogisticRegression()),
-        cs.ShiftSearchCV(LogisticRegression(), {"C": [1]}),
+        cs.ShiftSearchCV(LogisticRegression(), {"max_iter": [100]}),
         cs.TransductiveClassifier(LogisticRegression(), strength=0.5),
         cs.FilterSelector(),
     ],

@@ -100,7 +100,9 @@ def test_a_stray_label_leaves_estimated_scores_as_they_were():
 @pytest.mark.parametrize("scoring", ["f1_macro", "balanced_accuracy", "neg_log_loss", "roc_auc"])
 def test_a_stray_label_leaves_a_search_as_it_was(scoring):
     X, y, stray, target, _ = shifted()
-    search = cs.ShiftSearchCV(LogisticRegression(), {"C": [1e-4, 1]}, scoring=scoring)
+    search = cs.ShiftSearchCV(
+        LogisticRegression(), {"fit_intercept": [False, True]}, scoring=scoring
+    )
     clean, found = (search.fit(X, labels, X_target=target).best_score_ for labels in (y, stray))
     assert found == pytest.approx(clean, abs=0.02) and list(search.classes_) == [0, 1, 2]
 
