@@ -22,6 +22,7 @@ from sklearn.tree import ExtraTreeRegressor
 
 from ..core.blocks import own_threads
 from ..core.inputs import Floats, Matrix, Seed, make_generator
+from ..tables.label_scores import held_out_scores
 
 # %% ../../nbs/learners/11_gain.ipynb #4209fd24
 class Outputs(NamedTuple):
@@ -113,16 +114,21 @@ def foresee_residuals(
     targets: Sequence[Matrix],
     residuals: Floats,
     random_state: Seed = 0,
+    blocks: Sequence[Matrix] = (),
 ) -> Outputs:
     """The predictable part of the residuals, on each fold's held-out rows and its target rows.
 
-    `residuals` and both results list the folds' rows one fold after another.
+    `residuals` and both results list the folds' rows one fold after another. Any `blocks` of
+    words or rare levels hold all the held-out rows in that order, and then the target's.
     """
     numbers, features = np.arange(len(held_out)), forest_features([*held_out, *targets])
     fold = np.repeat(np.tile(numbers, 2), [table.shape[0] for table in (*held_out, *targets)])
     n_held = len(residuals)
     # Trees take a node of tiny variance for a pure one, whatever the label's units.
     scaled = residuals / (residuals.std() or 1)
+    if blocks:
+        scores = held_out_scores(list(blocks), scaled.reshape(n_held, -1), fold)
+        features = np.hstack([features, forest_features([scores])])
     predicted = cross_fit_forest(features, fold, scaled, random_state=random_state)
     seen = predicted[:n_held]
     slope = np.clip(np.sum(scaled * seen) / (np.sum(seen**2) or 1), 0, 1)

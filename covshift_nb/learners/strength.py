@@ -142,11 +142,13 @@ def gather_evidence(
     plain, plain_scores = _stack(answers)
     held = np.concatenate([fold.test for fold in folds])
     residuals, judges = task.true_outputs[held] - plain.held_out, task.given.counts * weights
+    pooled = np.concatenate([held, *(len(weights) + fold.target for fold in folds)])
     foresight = foresee_residuals(
         [task.pair.features[0][fold.test] for fold in folds],
         [task.pair.features[1][fold.target] for fold in folds],
         residuals,
         task.given.seed,
+        [block[pooled] for block in task.pair.blocks],
     )
     error = float(np.average(np.sum(residuals**2, axis=1), weights=judges[held])) or 1.0
     shares = np.array([judges[fold.test].sum() for fold in folds]) / judges[held].sum()

@@ -54,7 +54,7 @@ from covshift_nb.learners.self_training import (
 )
 from .task import Task, flatten, weigh
 from .wrapper import Wrapper
-from ..tables.frames import fit_encoder
+from ..tables.frames import own_encoder
 from ..tables.groups import find_groups
 from ..tables.pair import Pair
 from ..tables.pipeline import fit_head, fit_inner, without_samplers
@@ -70,7 +70,7 @@ def as_numbers(estimator: BaseEstimator, rows: Table, y: Any) -> Matrix:
     try:
         return check_array(rows, accept_sparse="csr", dtype=np.float64)
     except (TypeError, ValueError):  # gaps or categories, which some estimators take as they are
-        return fit_encoder(rows).transform(rows)
+        return own_encoder(sparse_output="auto").fit_transform(rows)
 
 # %% ../../nbs/learners/16_transductive.ipynb #6c77ca60
 # Chosen on the benchmark's development data, as are the constants of the next section.

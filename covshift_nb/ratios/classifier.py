@@ -38,6 +38,7 @@ from .held_out import Pool, draw_sample, trust
 from .identity import BaseRatio, LogRatios
 from ..tables.class_scores import DECISIONS_FIRST, class_scores
 from ..tables.groups import UNNAMED, Names
+from ..tables.label_scores import Condense
 from ..tables.pipeline import fit_weighted, seeded
 
 # %% ../../nbs/ratios/12_classifier.ipynb #381049a4
@@ -123,7 +124,7 @@ class ClassifierRatio(BaseRatio):
     """
 
     classifiers_: list[Any]
-    _encoding: ClassVar[dict[str, Any] | None] = {}
+    _encoding: ClassVar[dict[str, Any] | None] = {"sparse_output": "auto"}
 
     def __init__(
         self,
@@ -149,7 +150,7 @@ class ClassifierRatio(BaseRatio):
         rows = stack_tables(*parts)
         weighted, seed = sample_weight is not None, draw_seed(generator)
         scores, self.classifiers_ = cross_fit(
-            choose_classifier(self.classifier, train), sample.pool, rows, weighted, seed
+            self._classifier(train), sample.pool, rows, weighted, seed
         )
         self._curve: Curve = calibrate(sample.pool, scores)
         self.evidence_: float = sample.pool.evidence(held_out := self._curve(scores))
@@ -159,6 +160,12 @@ class ClassifierRatio(BaseRatio):
                 lambda side, at: self._log_ratio(take_rows(tables[side], at)),
             )
         )
+
+    def _classifier(self, rows: Matrix) -> Any:
+        if len(edges := self.encoder_.edges_) == 1 or _picks_columns(self.classifier):
+            return choose_classifier(self.classifier, rows)
+        # Words and rare levels reach the classifier as scores, so that it need not take sparse rows.
+        return make_pipeline(Condense(edges), choose_classifier(self.classifier, np.empty(0)))
 
     def _check_rows(self, X: Table) -> Matrix:
         X = unwrap_target(X)

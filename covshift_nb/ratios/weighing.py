@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 from sklearn import pipeline as stock
-from sklearn.base import clone
 from sklearn.utils import get_tags
 
+from ..core.copies import unfitted_copy
 from ..core.inputs import Floats, Rows, Table, check_sample_weight, count_rows
 from .auto import AutoRatio
 from ..tables.frames import own_encoder
@@ -71,7 +71,7 @@ def fit_ratio(pair: Pair, ratio: Any, *, capped: bool = True) -> Any:
         )
     if not capped:
         caps = [name for name in ratio.get_params() if name.endswith("max_weight")]
-        ratio = clone(ratio).set_params(**dict.fromkeys(caps))
+        ratio = unfitted_copy(ratio).set_params(**dict.fromkeys(caps))
     if _needs_encoder(pair, ratio):
         ratio = make_pipeline(
             own_encoder(sparse_output="auto" if get_tags(ratio).input_tags.sparse else False), ratio
@@ -83,11 +83,11 @@ def fit_ratio(pair: Pair, ratio: Any, *, capped: bool = True) -> Any:
     # Fitted directly, a ratio may be given Dask tables.
     given = {k: v for k, v in pair.fit_keywords.items() if v is not None and takes(ratio, k)}
     given |= {} if pair.sample_weight is None else {"sample_weight": pair.sample_weight}
-    return clone(ratio).fit(pair.X, **given)
+    return unfitted_copy(ratio).fit(pair.X, **given)
 
 # %% ../../nbs/ratios/18_weighing.ipynb #d7c32842
 def for_rows(estimator: Any, rows: Rows) -> Any:
     """The estimator, or a copy in which known weights are those of some training rows."""
     ratios = {k: v for k, v in estimator.get_params().items() if k.rpartition("__")[2] == "ratio"}
     cut = {key: np.asarray(ratio)[rows] for key, ratio in ratios.items() if is_array_ratio(ratio)}
-    return clone(estimator).set_params(**cut) if cut else estimator
+    return unfitted_copy(estimator).set_params(**cut) if cut else estimator

@@ -54,7 +54,11 @@ def fit_preparation(X: Table, y: Any, X_target: Table) -> tuple[Any, Layout]:
     """A fitted transformer from raw rows to a matrix for every candidate, and its layout."""
     if sparse.issparse(X):
         counts = all(((rows.data >= 1) & (rows.data % 1 == 0)).all() for rows in (X, X_target))
-        scaler = TfidfTransformer(sublinear_tf=True) if counts else MaxAbsScaler()
+        scaler = (
+            TfidfTransformer(sublinear_tf=True)
+            if counts
+            else MaxAbsScaler().set_output(transform="default")
+        )
         return scaler.fit(X), Layout((0, X.shape[1]), counts)
     encoder = FrameEncoder(sparse_output="auto").set_output(transform="default")
     layout = Layout(encoder.fit(X, y, X_target=X_target).edges_, "text" in encoder.kinds_)
