@@ -118,9 +118,7 @@ def test_a_file_and_a_partitioned_folder_whose_results_replace_earlier_ones():
     target = TARGET.dropna().rename(columns=str.upper).assign(row=lambda rows: range(len(rows)))
     target.to_parquet("by_grade", partition_cols=["GRADE"])
     train = pd.read_csv("train.csv").dropna()
-    train.assign(row=np.random.default_rng(0).integers(99, size=len(train))).to_csv(
-        "train.csv", index=False
-    )
+    train.assign(row=range(len(train))).to_csv("train.csv", index=False)
     summary, tables = succeed(f"run train.csv by_grade {RUN} --max-rows 100")
     assert sorted(os.listdir("out")) == [
         ".covshift.json",

@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.signal import lfilter
+from sklearn import config_context
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
@@ -347,3 +348,24 @@ def test_a_model_keeps_no_text_of_columns_that_it_does_not_read(wrapper, ratio):
     model = make_pipeline(make_column_transformer(("passthrough", ["hour"])), Ridge())
     stored = pickle.dumps(quietly(wrapper(model, ratio=ratio).fit, X, X.hour, X_target=target))
     assert b"secret" not in stored and b"opic0" not in stored and b"word12" not in stored
+
+
+def test_the_estimate_sees_levels_that_only_make_the_model_err():
+    noise, errors = np.where(np.arange(300) % 4 == 0, 3.0, 0.3), []
+    for generator in map(np.random.default_rng, range(4)):
+        X, _, level = postcodes(generator, 4000, 300)
+        target, _, target_level = postcodes(generator, 4000, 300, noise / noise.sum())
+        y = X["size"] + generator.normal(0, noise[level])
+        model = make_pipeline(make_column_transformer(("passthrough", ["size"])), Ridge())
+        found = cs.estimate_score(model, X, y, X_target=target, scoring="mae")
+        errors.append(found.value - np.sqrt(2 / np.pi) * noise[target_level].mean())
+    assert abs(np.mean(errors)) < 0.1  # without the levels it is -1.1
+
+
+@pytest.mark.parametrize("model", ["auto", "boosting"])
+def test_blocks_survive_pandas_output(model):
+    (X, topic), (target, truth) = mails(0, 200, EVEN), mails(1, 200, TILTED)
+    with config_context(transform_output="pandas"):
+        found = cs.analyse(X, topic % 2, X_target=target, model=model)
+        cs.ClassifierRatio().fit(X, X_target=target)
+    assert np.mean(found.predictions["prediction"] == truth % 2) > 0.95

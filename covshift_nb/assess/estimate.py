@@ -103,13 +103,15 @@ def _stray_codes(task: Task) -> Rows:
     return np.unique(task.codes[task.in_folds < task.given.counts])
 
 
-def _label_features(task: Task, fold: Rows) -> Any:
+def _label_features(task: Task, fold: Rows, errors: Floats) -> Any:
     """The pooled rows for the guess, with held-out scores for any words and rare levels."""
     if sparse.issparse(task.pair.features[0]):
         return np.empty((len(fold), 0), np.float32)
     features = [np.vstack(task.pair.features)]
     if task.pair.blocks:
-        features.append(held_out_scores(task.pair.blocks, label_columns(task.y), fold))
+        # A shop can make the model err without leaning towards any label.
+        scored = np.hstack([label_columns(task.y), label_columns(errors)])
+        features.append(held_out_scores(task.pair.blocks, scored, fold))
     return forest_features([np.hstack(features)])
 
 
@@ -123,7 +125,9 @@ def _make_cases(task: Task, weights: Floats, cv: Any, prefit: Any, n_jobs: Any) 
     labels: Any = np.ravel(task.y) if task.codes is None else task.codes
     kept, y = fold >= 0, labels[task.in_folds > 0]
     outputs = np.vstack(parts)[np.argsort(np.argsort(fold[kept], kind="stable"))]
-    features = _label_features(task, fold)
+    errors, predicted = np.zeros(len(labels)), outputs[: len(y), 0]
+    errors[task.in_folds > 0] = np.abs(y - predicted) if classes is None else y != predicted
+    features = _label_features(task, fold, errors)
     # However many folds the user's model gets, five are enough for the guess.
     rows = PooledRows(features[kept], fold[kept] % 5, weights, task.given.seed)
     if classes is None:

@@ -164,7 +164,7 @@ class ClassifierRatio(BaseRatio):
     def _classifier(self, rows: Matrix) -> Any:
         if len(edges := self.encoder_.edges_) == 1 or _picks_columns(self.classifier):
             return choose_classifier(self.classifier, rows)
-        # Words and rare levels reach the classifier as scores, so that it need not take sparse rows.
+        # Words and rare levels arrive as scores, so the classifier need not take sparse rows.
         return make_pipeline(Condense(edges), choose_classifier(self.classifier, np.empty(0)))
 
     def _check_rows(self, X: Table) -> Matrix:

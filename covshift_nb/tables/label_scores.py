@@ -76,7 +76,7 @@ def deal_rows(rows: Matrix, labels: Floats) -> Rows:
     return deal_folds(find_groups([rows], labels=labels).train, None, N_FOLDS, 0)
 
 # %% ../../nbs/tables/08_label_scores.ipynb #59bd44ba
-class Condense(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+class Condense(TransformerMixin, BaseEstimator):
     """Keep the columns before the first of `edges`, and score each block between two of them."""
 
     def __init__(self, edges: tuple[int, ...]) -> None:
