@@ -19,7 +19,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.neighbors import NearestNeighbors
+from sklearn.utils import gen_batches
+from sklearn.utils.extmath import row_norms
 
 from ..core.design import Scorer
 from ..core.inputs import Floats, Matrix, Rows, Table
@@ -170,16 +171,24 @@ def _linear_novelty(features: Matrix, groups: Groups, fold: Rows) -> tuple[Novel
     return partial(_lowest, models), scores
 
 
-def _distances(finder: NearestNeighbors, columns: Any, features: Floats) -> Floats:
-    return finder.kneighbors(features[:, columns])[0][:, -1]
+def _distances(reference: NDArray[np.float32], columns: Any, features: Floats) -> Floats:
+    # On so few reference rows, a matrix product takes under half the time of `NearestNeighbors`.
+    rows, halves, parts = (
+        features[:, columns].astype(np.float32),
+        row_norms(reference, True) / 2,
+        [],
+    )
+    for batch in gen_batches(len(rows), 256):
+        gaps = rows[batch] @ reference.T
+        np.subtract(halves, gaps, out=gaps).partition(NEIGHBOURS - 1, axis=1)
+        parts.append(gaps[:, NEIGHBOURS - 1].copy())
+    squares = row_norms(rows, squared=True) + 2 * np.concatenate(parts).astype(np.float64)
+    # Rounded, so that rows that are equal stay so.
+    return np.sqrt(squares.round(4).clip(0))
 
 
 def _neighbour_novelty(features: Floats, reference: Rows, columns: Any) -> Novelty:
-    rows = features[reference][:, columns]
-    # Beyond a few columns, a tree visits most of the rows anyway, and more slowly.
-    algorithm = "kd_tree" if rows.shape[1] <= 4 else "brute"
-    finder = NearestNeighbors(n_neighbors=NEIGHBOURS, algorithm=algorithm).fit(rows)
-    return partial(_distances, finder, columns)
+    return partial(_distances, features[reference][:, columns].astype(np.float32), columns)
 
 
 def _emptiest_pair(features: Floats, n_train: int) -> list[int]:
