@@ -6,8 +6,8 @@ import os
 import pickle
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -23,13 +23,13 @@ GUIDES += ["06_cluster", "08_contributing"]
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
     """The released package and guides, from the repository's history."""
-    command = ["git", "archive", RELEASE, "covshift_nb", "nbs/guides"]
+    command = ["git", "archive", "--format=zip", RELEASE, "covshift_nb", "nbs/guides"]
     archive = subprocess.run(command, cwd=TESTS.parent, capture_output=True)
     if archive.returncode:
         pytest.skip("this copy lacks the project's history")
     folder = tmp_path_factory.mktemp("release")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder, filter="data")
+    with ZipFile(io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder)
     return folder
 
 
