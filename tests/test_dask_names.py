@@ -47,7 +47,7 @@ ESTIMATORS = {
     "AdaptedClassifier": (cs.AdaptedClassifier(LINE), ALL, False),
     "AdaptedRegressor": (cs.AdaptedRegressor(Ridge()), ALL, False),
     "TransductiveClassifier": (cs.TransductiveClassifier(LINE), ALL, False),
-    "ShiftSearchCV": (cs.ShiftSearchCV(LINE, {"C": [1]}), ALL, False),
+    "ShiftSearchCV": (cs.ShiftSearchCV(LINE, {"tol": [1e-4]}), ALL, False),
     "ConformalRegressor": (cs.ConformalRegressor(Ridge()), ALL, False),
     "ConformalClassifier": (cs.ConformalClassifier(LINE), ALL, False),
     "FilterSelector": (cs.FilterSelector(k=1), NO_TARGET, True),

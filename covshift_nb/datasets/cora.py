@@ -20,5 +20,6 @@ def load_cora() -> tuple[pd.DataFrame, pd.Series]:
     The text is the title and the abstract. The table must be in the `COVSHIFT_DATA` folder.
     """
     table = pd.read_csv(read_file("cora/cora_ml_vs_networking.csv"))
-    table["text"] = table["title"].fillna("") + " " + table["abstract"].fillna("")
+    parts = table[["title", "abstract"]].astype(object).fillna("")
+    table["text"] = parts["title"] + " " + parts["abstract"]
     return table[["text", "year", "year_source"]], table["y"]
