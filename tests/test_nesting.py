@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn import config_context
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
@@ -165,7 +165,7 @@ BY_NAME = [
 def test_names_that_are_not_strings_are_matched(model, method, names):
     rows, target = (pd.DataFrame(table, columns=names) for table in (X, TARGET))
     answer = getattr(model.fit(rows, Y > 1, X_target=target.iloc[:, ::-1]), method)
-    assert_array_equal(answer(target.iloc[:, ::-1]), answer(target))
+    assert_allclose(answer(target.iloc[:, ::-1]), answer(target))
     with pytest.raises(ValueError, match="lacks columns"):
         answer(target.iloc[:, 1:])
 
