@@ -46,6 +46,7 @@ from .report.plots import plot_weights as plot_weights
 from .assess.estimate import ScoreEstimate as ScoreEstimate
 from .assess.estimate import estimate_score as estimate_score
 from .assess.estimate import estimate_scores as estimate_scores
+from .assess.means import estimate_mean as estimate_mean
 from .assess.conformal import ConformalClassifier as ConformalClassifier
 from .assess.conformal import ConformalRegressor as ConformalRegressor
 from .learners.transductive import TransductiveClassifier as TransductiveClassifier

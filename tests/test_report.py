@@ -48,8 +48,8 @@ def page():
 
 def test_the_verdict_comes_first_and_nothing_is_fetched(page):
     order = [
-        "<h1>A shift that weights can correct",
-        "p(y|x)",
+        "<h1>A shift in columns that weights can balance",
+        "What this report cannot see",
         "Expected R²",
         "What was done",
         "<img",

@@ -58,6 +58,9 @@ class Findings:
     row_weights: Floats  # of the examined training rows: the ratio times sample_weight
     tested: CountedPair
     tested_weights: Floats  # the ratio at the rows that were tested
+    class_shares: pd.DataFrame | None = None
+    label_shift: bool = False
+    rule_p_value: float | None = None
 
     @property
     def shifted(self) -> bool:

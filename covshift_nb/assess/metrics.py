@@ -7,8 +7,9 @@ from __future__ import annotations
 
 # %% auto #0
 __all__ = ['Sloped', 'balanced_accuracy', 'METRICS', 'TAIL_SHARE', 'MIN_TAIL_ROWS', 'MAX_TAIL_WEIGHT', 'Cases', 'corrected_mass',
-           'accuracy', 'log_loss', 'brier', 'squared_error', 'absolute_error', 'f_score', 'r2', 'auc', 'Metric',
-           'get_metric', 'largest_error', 'doubly_robust', 'held_out_score']
+           'accuracy', 'log_loss', 'brier', 'squared_error', 'absolute_error', 'f_score', 'r2', 'auc',
+           'average_precision', 'mean_cost', 'mean_loss', 'percentage_error', 'Metric', 'get_metric', 'largest_error',
+           'row_shares', 'Parts', 'robust_parts', 'doubly_robust', 'training_score']
 
 # %% ../../nbs/assess/06_metrics.ipynb #9e3c9bd0
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import stats
 
@@ -154,6 +156,62 @@ def auc(cases: Cases, mass: Floats) -> Sloped:
 
     return _over_classes(one_class, _scored_classes(cases), mass)
 
+# %% ../../nbs/assess/06_metrics.ipynb #52d8b9b8
+def average_precision(cases: Cases, mass: Floats) -> Sloped:
+    def one_class(label: int) -> Sloped:
+        levels = np.unique(-cases.scores[:, label], return_inverse=True)[1]
+        positive, called = (
+            np.bincount(levels, mass[:, label]),
+            np.bincount(levels, mass.sum(axis=1)),
+        )
+        if positive.sum() <= 1e-12:
+            return np.nan, np.zeros_like(mass)
+        # Training rows have no net mass, and may rank above every row that has some.
+        called = np.maximum(np.cumsum(called), called[called > 1e-12].min())
+        precision, shares = np.clip(np.cumsum(positive) / called, 0, 1), positive / positive.sum()
+        value = float(shares @ precision)
+        lifted, diluted = (
+            np.cumsum((shares * part / called)[::-1])[::-1] for part in (1, precision)
+        )
+        as_positive = (precision - value) / positive.sum() + lifted
+        return value, (cases.labels == label) * as_positive[levels, None] - diluted[levels, None]
+
+    return _over_classes(one_class, _scored_classes(cases), mass)
+
+
+def mean_cost(costs: Floats, cases: Cases, mass: Floats) -> Sloped:
+    return _mean(costs[cases.labels, cases.predicted[:, None]], mass)
+
+
+def _row_losses(loss: Callable[..., Any], labels: Any, predicted: Any) -> Floats:
+    try:
+        losses = np.asarray(loss(labels, predicted), dtype=np.float64)
+    except TypeError as error:
+        raise ValueError(
+            f"A function given as scoring must take y_true and y_pred: {error}"
+        ) from error
+    if losses.shape != labels.shape or not np.isfinite(losses).all():
+        raise ValueError("A function given as scoring must return one finite loss for each row.")
+    return losses
+
+
+def mean_loss(loss: Callable[..., Any], cases: Cases, mass: Floats) -> Sloped:
+    seen = cases.labels[np.arange(len(cases.observed)), cases.observed]
+    labels = np.where(cases.chances > 0, cases.labels.clip(seen.min(), seen.max()), cases.labels)
+    labels = np.where(
+        labels == cases.predicted[:, None], labels.clip(seen.min(), seen.max()), labels
+    )
+    predicted = cases.predicted.repeat(labels.shape[1])
+    return _mean(_row_losses(loss, labels.ravel(), predicted).reshape(labels.shape), mass)
+
+
+def percentage_error(cases: Cases, mass: Floats) -> Sloped:
+    sizes = np.abs(cases.labels[np.arange(len(cases.observed)), cases.observed])
+    if not sizes.all():
+        raise ValueError("The percentage error has no value where the label is 0.")
+    errors = np.abs(cases.labels - cases.predicted[:, None])
+    return _mean(errors / np.maximum(np.abs(cases.labels), sizes.min()), mass)
+
 # %% ../../nbs/assess/06_metrics.ipynb #94b52840
 class Metric(NamedTuple):
     """A metric, what it needs from a model, its range, and the sign it is reported with."""
@@ -163,10 +221,16 @@ class Metric(NamedTuple):
     limits: tuple[float, float] = (0.0, 1.0)
     sign: int = 1
     power: float = 1.0
+    worse: int = -1  # the direction in which `function` is worse; 0 if it is no score
 
     def report(self, values: Any) -> Any:
         """Values of `function` as the user asked for them."""
         return (self.sign * np.clip(values, *self.limits) ** self.power).tolist()
+
+    def report_interval(self, interval: Floats) -> tuple[float, float, float]:
+        """A value and two ends as the user asked for them, the lower first."""
+        value, *ends = self.report(interval)
+        return value, min(ends), max(ends)
 
 
 _LOSSES = {
@@ -175,6 +239,7 @@ _LOSSES = {
     "mean_squared_error": Metric(squared_error, "numbers", (0.0, np.inf)),
     "root_mean_squared_error": Metric(squared_error, "numbers", (0.0, np.inf), power=0.5),
     "mean_absolute_error": Metric(absolute_error, "numbers", (0.0, np.inf)),
+    "mean_absolute_percentage_error": Metric(percentage_error, "numbers", (0.0, np.inf)),
 }
 _F_SCORES = {
     name + "_macro" * macro: Metric(partial(f_score, recall_share=share, macro=macro), "classes")
@@ -186,21 +251,42 @@ METRICS = {
     "balanced_accuracy": Metric(balanced_accuracy, "classes"),
     **_F_SCORES,
     "roc_auc": Metric(auc, "ranking"),
+    "average_precision": Metric(average_precision, "ranking"),
     "r2": Metric(r2, "numbers", (-np.inf, 1.0)),
-    **_LOSSES,
-    **{f"neg_{name}": loss._replace(sign=-1) for name, loss in _LOSSES.items()},
+    **{name: loss._replace(worse=1) for name, loss in _LOSSES.items()},
+    **{f"neg_{name}": loss._replace(sign=-1, worse=1) for name, loss in _LOSSES.items()},
 }
 _ALIASES = {"auc": "roc_auc", "roc_auc_ovr": "roc_auc", "brier": "brier_score"}
 _ALIASES |= {"mse": "mean_squared_error", "mae": "mean_absolute_error"}
-_ALIASES |= {"rmse": "root_mean_squared_error"}
+_ALIASES |= {"rmse": "root_mean_squared_error", "mape": "mean_absolute_percentage_error"}
 
 
-def get_metric(scoring: Any) -> Metric:
-    """The metric of a name, or an error that lists the names."""
+def _cost_metric(costs: Any, classes: Any) -> Metric:
+    if isinstance(costs, pd.DataFrame):
+        costs = costs.reindex(index=classes, columns=classes)
+    costs = np.asarray(costs, dtype=np.float64)
+    if costs.shape != (len(classes),) * 2 or not np.isfinite(costs).all():
+        raise ValueError(
+            f"A cost matrix needs a row and a column for each of the classes {classes}."
+        )
+    return Metric(partial(mean_cost, costs), "classes", (costs.min(), costs.max()), worse=1)
+
+
+def get_metric(scoring: Any, classes: Any = None) -> Metric:
+    """The metric of a name, a cost matrix or a row's loss, or an error that lists the names."""
+    if isinstance(scoring, Metric):
+        return scoring
+    if callable(scoring) and classes is None:
+        return Metric(partial(mean_loss, scoring), "numbers", (-np.inf, np.inf), worse=1)
+    if callable(scoring):
+        pairs = np.repeat(classes, len(classes)), np.tile(classes, len(classes))
+        scoring = _row_losses(scoring, *pairs).reshape(len(classes), -1)
+    if classes is not None and np.ndim(scoring) == 2:
+        return _cost_metric(scoring, classes)
     if not isinstance(scoring, str) or _ALIASES.get(scoring, scoring) not in METRICS:
         raise ValueError(
             f"scoring={scoring!r} is not supported: a score on the target can be estimated for "
-            f"{', '.join(METRICS)}."
+            f"{', '.join(METRICS)}, a cost matrix, or a function that gives each row's loss."
         )
     return METRICS[_ALIASES.get(scoring, scoring)]
 
@@ -272,9 +358,8 @@ def _tail_steps(
     return np.array([values[0] - np.nanmin(values), np.nanmax(values) - values[0]])
 
 # %% ../../nbs/assess/06_metrics.ipynb #c8cd9a03
-def _believed(full: float, steady: float, variance: float) -> float:
-    step = full - steady
-    return steady + step * (step**2 / (step**2 + 2 * variance)) if step**2 > 0 else full
+def _belief(step: float, variance: float) -> float:
+    return step**2 / (step**2 + 2 * variance) if step**2 > 0 else 1.0
 
 # %% ../../nbs/assess/06_metrics.ipynb #54554b35
 def _extreme(
@@ -291,11 +376,27 @@ def _extreme(
     return direction * max(direction * reached, direction * value)
 
 
-def _shares(sample_weight: Floats | None, m: int) -> Floats:
+def row_shares(sample_weight: Floats | None, m: int) -> Floats:
     return np.full(m, 1 / m) if sample_weight is None else sample_weight / sample_weight.sum()
 
 
-def doubly_robust(
+class Parts(NamedTuple):
+    """What an interval is made of. Each pair of distances is downwards and then upwards."""
+
+    value: float  # with as much of the weighted correction as is believed
+    full: float  # with all of it
+    margins: Floats  # the sampling error of `full`
+    own_margins: Floats  # that of `value`
+    reach: Floats  # how far the labels of uncovered rows could move the metric
+
+    @property
+    def interval(self) -> Floats:
+        """The value and both ends, under covariate shift."""
+        low, high = self.full + np.array([-1, 1]) * (self.reach + self.margins)
+        return np.array([self.value, np.fmin(low, self.value), np.fmax(high, self.value)])
+
+
+def robust_parts(
     metric: Metric,
     cases: Cases,
     weights: Floats,
@@ -303,8 +404,8 @@ def doubly_robust(
     confidence: float = 0.9,
     sample_weight: Floats | None = None,
     groups: Groups | None = None,
-) -> tuple[float, float, float]:
-    """The metric's estimate on the target, and the two ends of its interval.
+) -> Parts:
+    """The doubly robust estimate of a metric's `function` on the target.
 
     `weights` has one entry per training row, and includes any `sample_weight`. `uncovered` lists
     positions among the target rows.
@@ -313,28 +414,40 @@ def doubly_robust(
     groups = groups or Groups(np.arange(m + n), np.arange(m + n), m)
     effective_size = effective_sample_size(weights, groups.train)
     covered, counts = 1 - len(uncovered) / n, np.full(n, 1 / n)
-    weights, equal = covered * weights / weights.sum(), covered * _shares(sample_weight, m)
+    weights, equal = covered * weights / weights.sum(), covered * row_shares(sample_weight, m)
     mass = corrected_mass(cases.chances, cases.observed, weights, counts)
     full, slope = metric.function(cases, mass)
     steady = metric.function(cases, corrected_mass(cases.chances, cases.observed, equal, counts))[0]
-    value = _believed(full, steady, _variances(cases, slope, weights - equal, groups)[0])
     if np.isnan(full):  # the target is expected to hold one class, or one value
-        value, low, high = metric.report([steady, *metric.limits])
-        return value, min(low, high), max(low, high)
-    low = high = full
+        return Parts(steady, 0.0, np.full(2, np.inf), np.full(2, np.inf), np.zeros(2))
+    belief = _belief(full - steady, _variances(cases, slope, weights - equal, groups)[0])
+    reach = np.zeros(2)
     if len(uncovered):
-        low, high = (_extreme(metric, cases, mass, m + uncovered, side) for side in (-1, 1))
-    quantile = stats.t.ppf((1 + confidence) / 2, effective_size)
-    margin = quantile * np.sqrt(sum(_variances(cases, slope, weights, groups)))
+        reach = np.abs([_extreme(metric, cases, mass, m + uncovered, s) - full for s in (-1, 1)])
     size = min(effective_size, effective_sample_size(counts, groups.target))
-    down, up = np.hypot(margin, _tail_steps(metric, cases, mass, weights, size, confidence))
-    ends = min(low - down, value), max(high + up, value)
-    value, low, high = metric.report([value, *ends])
-    return value, min(low, high), max(low, high)
+    tails = _tail_steps(metric, cases, mass, weights, size, confidence)
+
+    def margins(used: Floats) -> Floats:
+        quantile = stats.t.ppf((1 + confidence) / 2, effective_size)
+        return np.hypot(quantile * np.sqrt(sum(_variances(cases, slope, used, groups))), tails)
+
+    # The belief is itself uncertain, so at least half of the step's noise counts.
+    own = margins(equal + max(belief, 0.5) * (weights - equal))
+    value = full if belief == 1 else steady + belief * (full - steady)
+    return Parts(value, full, margins(weights), own, reach)
 
 
-def held_out_score(metric: Metric, cases: Cases, sample_weight: Floats | None = None) -> float:
-    """The metric on the training rows alone, uncorrected."""
+def doubly_robust(metric: Metric, *arguments: Any) -> tuple[float, float, float]:
+    """The estimate and the ends of its interval, for the arguments of `robust_parts`."""
+    return metric.report_interval(robust_parts(metric, *arguments).interval)
+
+
+def training_score(
+    metric: Metric, cases: Cases, sample_weight: Floats | None
+) -> tuple[float, float]:
+    """The metric's `function` on the training rows alone, and the spread of one row's slope."""
     mass, m = np.zeros(cases.labels.shape), len(cases.observed)
-    mass[np.arange(m), cases.observed] = _shares(sample_weight, m)
-    return metric.report(metric.function(cases, mass)[0])
+    mass[np.arange(m), cases.observed] = shares = row_shares(sample_weight, m)
+    value, slope = metric.function(cases, mass)
+    own = slope[np.arange(m), cases.observed]
+    return value, float(np.sqrt(shares @ (own - shares @ own) ** 2))

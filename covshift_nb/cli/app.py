@@ -6,9 +6,9 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['FILES_HELP', 'TrainFile', 'TargetFile', 'Out', 'Label', 'TaskOption', 'SeedOption', 'Scheduler', 'READING_OPTIONS',
-           'make_app', 'DecimalMark', 'Task', 'DateOrder', 'on_cluster', 'reads_tables', 'read_arguments', 'progress',
-           'printable', 'run_app']
+__all__ = ['FILES_HELP', 'TrainFile', 'TargetFile', 'Out', 'Label', 'LabelsFile', 'TaskOption', 'SeedOption', 'Scheduler',
+           'READING_OPTIONS', 'make_app', 'DecimalMark', 'Task', 'Assumption', 'DateOrder', 'on_cluster',
+           'reads_tables', 'read_options', 'read_known_labels', 'read_arguments', 'progress', 'printable', 'run_app']
 
 # %% ../../nbs/cli/01_app.ipynb #0c9a88c5
 import codecs
@@ -72,6 +72,12 @@ class Task(StrEnum):
     REGRESSION = "regression"
 
 
+class Assumption(StrEnum):
+    AUTO = "auto"
+    COVARIATE_SHIFT = "covariate_shift"
+    LABEL_SHIFT = "label_shift"
+
+
 class DateOrder(StrEnum):
     DMY = "dmy"
     MDY = "mdy"
@@ -91,6 +97,12 @@ TrainFile = Annotated[Path, typer.Argument(metavar="TRAIN", help="The training r
 TargetFile = Annotated[Path, typer.Argument(metavar="TARGET", help="The rows the model will meet.")]
 Out = Annotated[Path, _option("--out", "DIR", "The folder for the results.")]
 Label = Annotated[str | None, _option("--label", "COLUMN", "The column to predict.")]
+LabelsFile = Annotated[
+    Path | None,
+    _option(
+        "--target-labels", "FILE", "Labels of a random sample of TARGET: to_label.csv, filled in."
+    ),
+]
 TaskOption = Annotated[
     Task, typer.Option(help="auto takes text, or up to 20 whole numbers, for classes.")
 ]
@@ -210,35 +222,61 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     return with_options
 
 # %% ../../nbs/cli/01_app.ipynb #fad4ea07
-def read_arguments(
-    context: typer.Context, *, shared_only: bool = False, needs_label: bool = False
-) -> Inputs:
-    """Read the `train` and `target` of a command that `reads_tables`, by its `label` and `seed`."""
+def read_options(context: typer.Context) -> tuple[Any, Any]:
+    """The `ReadOptions` of the training file and of the target."""
     from dataclasses import fields, replace
 
-    from covshift_nb.io.folders import read_any
-    from covshift_nb.io.formats import SVMLIGHT, format_of
     from covshift_nb.tables.cells import ReadOptions
 
     given = {name: value for name, value in context.params.items() if value}
-    if needs_label and "label" not in given and format_of(Path(given["train"])) not in SVMLIGHT:
-        raise ValueError("Name the column to predict with --label.")
     for name in ("encoding", "target_encoding"):
         try:
             codecs.lookup(given.get(name, "utf-8"))
         except LookupError as error:
             raise ValueError(f"{error}. Common ones are cp1252 and utf-16.") from error
     options = ReadOptions(**{f.name: given[f.name] for f in fields(ReadOptions) if f.name in given})
+    encoding = given.get("target_encoding", options.encoding)
+    return options, replace(
+        options, encoding=encoding, sheet=given.get("target_sheet", options.sheet)
+    )
+
+
+def read_known_labels(context: typer.Context, inputs: Inputs, path: Path | None) -> Any:
+    """The labels that `--target-labels` names, for each target row."""
+    from covshift_nb.io.target_labels import read_target_labels
+
+    if path is None:
+        return None
+    options, target_options = read_options(context)
+    is_target = path.resolve() == Path(context.params["target"]).resolve()
+    return read_target_labels(
+        path,
+        inputs,
+        target_options
+        if is_target
+        else type(options)(
+            missing=options.missing, decimal=options.decimal, categorical=options.categorical
+        ),
+    )
+
+
+def read_arguments(
+    context: typer.Context, *, shared_only: bool = False, needs_label: bool = False
+) -> Inputs:
+    """Read the `train` and `target` of a command that `reads_tables`, by its `label` and `seed`."""
+    from covshift_nb.io.folders import read_any
+    from covshift_nb.io.formats import SVMLIGHT, format_of
+
+    given = {name: value for name, value in context.params.items() if value}
+    if needs_label and "label" not in given and format_of(Path(given["train"])) not in SVMLIGHT:
+        raise ValueError("Name the column to predict with --label.")
+    options, target_options = read_options(context)
     passed = ("label", "id_column", "group", "ignore", "max_rows", "seed")
     return read_any(
         Path(given["train"]),
         Path(given["target"]) if "target" in given else None,
         options=options,
-        target_options=replace(
-            options,
-            encoding=given.get("target_encoding", options.encoding),
-            sheet=given.get("target_sheet", options.sheet),
-        ),
+        target_options=target_options,
         shared_only=shared_only,
         **{name: given[name] for name in passed if name in given},
     )

@@ -57,6 +57,10 @@ def run(
     target: shared.TargetFile,
     out: shared.Out,
     label: shared.Label = None,
+    target_labels: shared.LabelsFile = None,
+    assume: Annotated[
+        shared.Assumption, typer.Option(help="Name the kind of shift, if you know it.")
+    ] = shared.Assumption.AUTO,
     model: Annotated[Model, typer.Option(help="auto picks by weighted validation.")] = Model.AUTO,
     task: shared.TaskOption = shared.Task.AUTO,
     adapt: Annotated[bool, typer.Option(help="--no-adapt fits an ordinary model.")] = True,
@@ -66,18 +70,20 @@ def run(
     """Predict the target's labels, and say how far to trust them.
 
     Compares the two tables, fits a model for the target and estimates its score there. Writes
-    predictions.csv, weights.csv, summary.json and report.html. A label column in TARGET is
-    never used.
+    predictions.csv, weights.csv, summary.json, report.html, and to_label.csv with random target
+    rows to label. A label column in TARGET is used only if --target-labels names that file.
 
     Example: covshift run train.csv new.csv --label churn --id customer --out results
     """
     from covshift_nb.core.notices import one_call
     from covshift_nb.io.every_row import for_every_row, result_names
-    from covshift_nb.io.outputs import check_destination, write_outputs
+    from covshift_nb.io.outputs import can_replace, check_destination, write_outputs
     from covshift_nb.io.results import analysis_files, terminal_lines
+    from covshift_nb.io.target_labels import rows_to_label
     from covshift_nb.workflow.analysis import STEPS, analyse
 
-    check_destination(out, result_names(RUN_FILES, train, target), [train, target])
+    sources = [train, target, target_labels]
+    check_destination(out, result_names(RUN_FILES, train, target), sources)
     with progress(len(STEPS) + 3) as begin:
         begin("Reading the files")
         inputs = read_arguments(context, needs_label=True)
@@ -85,6 +91,8 @@ def run(
             analysis = analyse(
                 *inputs.training_rows(),
                 X_target=inputs.X_target,
+                y_target=shared.read_known_labels(context, inputs, target_labels),
+                assume=assume.value,
                 **inputs.related,
                 task=task.value,
                 model=model.value,
@@ -96,8 +104,13 @@ def run(
         begin("Writing the report")
         files = analysis_files(inputs, analysis, f"From {train.name} to {target.name}")
         begin("Writing the results")
+        wanted = next(iter(analysis.scores.values())).labels_to_halve
+        # A sample that someone has begun to fill in is theirs, and stays.
+        if wanted and can_replace(out, "to_label.csv"):
+            sample = rows_to_label(inputs, wanted, seed)
+            files |= {} if sample is None else {"to_label.csv": sample}
         files = for_every_row(files, inputs, analysis.diagnosis, analysis.predictor)
-        names = write_outputs(out, files, [train, target])
+        names = write_outputs(out, files, sources)
     _say(terminal_lines(inputs, analysis.diagnosis, analysis))
     _say_written(out, names)
 

@@ -15,3 +15,4 @@ from .nips2003 import load_nips2003 as load_nips2003
 from .amazon import load_amazon as load_amazon
 from .cora import load_cora as load_cora
 from .corpus import make_corpus as make_corpus
+from .natural import load_natural_shifts as load_natural_shifts

@@ -6,7 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['RECORD', 'Fingerprints', 'to_csv', 'describe_written', 'to_json', 'part_name', 'check_destination', 'write_outputs']
+__all__ = ['RECORD', 'Fingerprints', 'to_csv', 'describe_written', 'to_json', 'part_name', 'can_replace', 'check_destination',
+           'write_outputs']
 
 # %% ../../nbs/io/04_outputs.ipynb #2d027829
 import hashlib
@@ -178,6 +179,11 @@ def _nearest_existing(folder: Path) -> Path:
 
 def _holds(outer: Path, inner: Path) -> bool:
     return any(map(outer.samefile, (inner, *inner.resolve().parents)))
+
+
+def can_replace(folder: Path, name: str) -> bool:
+    """Whether a name is free, or holds an earlier result that nobody has changed."""
+    return not os.path.lexists(folder / name) or name in _superseded(folder, [name])
 
 
 def check_destination(

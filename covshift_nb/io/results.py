@@ -63,6 +63,9 @@ def summarise(inputs: Inputs, found: Diagnosis) -> dict[str, Any]:
         "data_faults": [{"column": f.column, "kind": f.kind} for f in found.data_faults],
         "shifted_words": found.words.head(SUMMARISED_WORDS).to_dict("records"),
         "regions": found.regions.to_dict("records"),
+        "class_shares": None if (shares := found.class_shares) is None else shares.to_dict("index"),
+        "label_shift": found.label_shift,
+        "rule_p_value": found.rule_p_value,
         "notes": found.notes + inputs.notes,
     }
 
@@ -117,10 +120,11 @@ def terminal_lines(inputs: Inputs, found: Diagnosis, analysis: Analysis | None) 
     lines = [f"Verdict: {found.verdict}. {found.summary}"]
     lines += [f"- {note}" for note in found.notes + inputs.notes]
     if found.verdict == "not covered" and len(found.regions):
-        lines.append("- If a column named above has no bearing on the label, pass it to --ignore.")
+        lines.append("- To keep a column out of the model, pass it to --ignore.")
     if found.id_columns or (found.columns["kind"] == "text").any():
         lines.append("- To overrule such a guess, pass --number, --categorical or --text.")
     if analysis is not None:
-        lines += ["", describe_score(next(iter(analysis.scores.values())))]
-        lines += [f"- {action}" for action in analysis.actions]
+        score = next(iter(analysis.scores.values()))
+        lines += ["", describe_score(score)]
+        lines += [f"- {sentence}" for sentence in score.notes + analysis.actions]
     return lines

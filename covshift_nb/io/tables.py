@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Inputs', 'reading', 'Names', 'FeatureReader', 'unlabelled_note', 'has_values', 'read_inputs']
+__all__ = ['Inputs', 'reading', 'Names', 'FeatureReader', 'unlabelled_note', 'has_values', 'read_labels', 'read_inputs']
 
 # %% ../../nbs/io/02_tables.ipynb #c065ac1d
 import re
@@ -350,6 +350,19 @@ def _assemble(
     return inputs
 
 # %% ../../nbs/io/02_tables.ipynb #86f3cb96
+def read_labels(
+    path: Path, label: str, keys: Sequence[str], options: ReadOptions
+) -> tuple[pd.Series, dict[str, pd.Series]]:
+    """A file's labels, for each of its rows, and those of the columns `keys` that it has."""
+    source = _open(path, None, options, *keys)
+    with reading(path):
+        name = source.names.find(label)
+        declared = {name: "codes"} if _key(label) in map(_key, options.categorical) else {}
+        labels = _read_label(source, name, declared, options).reindex(source.table.rows)
+    found = {key: _read_ids(source, key) for key in keys}
+    return labels, {key: ids for key, ids in found.items() if ids is not None}
+
+
 def read_inputs(
     train: Path,
     target: Path | None = None,

@@ -18,9 +18,11 @@ from sklearn.exceptions import FitFailedWarning
 from ..core.copies import check_learns
 from ..core.inputs import Floats, Seed, Table, check_share
 from ..core.notices import warn_caller
-from .strength import Choice, Evidence, choose_strength
+from .correction import choose_shares, find_bias
+from .strength import LABEL_SHIFT_OBSTACLE, Choice, Evidence, choose_strength
 from .task import Task, flatten, weigh
 from .wrapper import Wrapper
+from ..ratios.label_shift import ClassShares
 from ..tables.coverage import Coverage
 from ..tables.scoring import Scoring, check_weighted_scoring
 
@@ -34,12 +36,13 @@ class _Adapted(Wrapper):
         *,
         ratio: Any = None,
         strength: float | Literal["auto"] = "auto",
+        assume: str = "auto",
         scoring: Scoring = None,
         cv: Any = 5,
         n_jobs: int | None = None,
         random_state: Seed = 0,
     ) -> None:
-        self.estimator, self.ratio, self.strength = estimator, ratio, strength
+        self.estimator, self.ratio, self.strength, self.assume = estimator, ratio, strength, assume
         self.scoring, self.cv, self.n_jobs, self.random_state = scoring, cv, n_jobs, random_state
 
     def fit(
@@ -48,6 +51,7 @@ class _Adapted(Wrapper):
         y: Any,
         *,
         X_target: Table = None,
+        y_target: Any = None,
         sample_weight: Any = None,
         groups: Any = None,
         groups_target: Any = None,
@@ -55,6 +59,8 @@ class _Adapted(Wrapper):
     ) -> Self:
         """Fit a copy of the estimator for `X_target`. The rows of a group are held out together.
 
+        `y_target` has the labels of a random sample of the target, and is missing elsewhere. They
+        correct the model's intercept, as far as they show a need.
         `fit_params` go to every fit of the estimator, as `step__name` for a pipeline.
         """
         if self.strength != "auto":
@@ -70,16 +76,30 @@ class _Adapted(Wrapper):
         )
         if self.scoring is not None:
             check_weighted_scoring(self.estimator, self.scoring)
+        labels = task.target_labels(y_target)
         ratio, weights, coverage = weigh(task, self.ratio)
-        choice = self._choose(task, weights, coverage)
+        shares = self._shares(task, weights)
+        unweighted = Choice(0.0, f"Left unweighted: {LABEL_SHIFT_OBSTACLE}.")
+        choice = unweighted if shares else self._choose(task, weights, coverage)
         applied = flatten(task, weights, choice.strength)
         self.estimator_ = task.fit(applied)
         if choice.failed:  # only now is it clear that the input was not simply invalid
             warn_caller(choice.reason, FitFailedWarning)
         self.ratio_, self.strength_, self.reason_ = ratio, choice.strength, choice.reason
+        bias, reason = find_bias(task, self.estimator_, shares, labels)
+        self._bias, self.reason_ = bias if bias.any() else None, self.reason_ + reason
         self.weights_ = (task.given.counts if applied is None else applied).copy()
         self.evidence_ = pd.DataFrame(choice.evidence, columns=Evidence._fields, dtype=float)
         return self
+
+    def _shares(self, task: Task, weights: Floats) -> ClassShares | None:
+        able = hasattr(self.estimator, "predict_proba") or task.classes is None
+        if self.assume == "label_shift" and not able:
+            raise ValueError("assume='label_shift' needs a classifier that has predict_proba.")
+        # Whoever gives the strength, or the weights themselves, has asked for weighting.
+        asked = self.strength != "auto" or not (self.ratio is None or hasattr(self.ratio, "fit"))
+        weighting = self.assume == "auto" and (asked or not able)
+        return choose_shares(task, weights, "covariate_shift" if weighting else self.assume)
 
     def _choose(self, task: Task, weights: Floats, coverage: Coverage | None) -> Choice:
         if task.given.X_target is None:
@@ -101,6 +121,9 @@ _DOC = """Any {kind}, weighted for a target if there is evidence that this helps
     strength : "auto" or float, default="auto"
         The power, from 0 to 1, to which the weights are raised. "auto" cross-validates a few
         and stays at 0 without evidence.
+    assume : {{"auto", "covariate_shift", "label_shift"}}, default="auto"
+        If a change of class shares explains the shift, "auto" moves a classifier's probabilities
+        to the new shares and does not weight. The other two say which it is.
     scoring : str, callable or None, default=None
         A scorer that takes `sample_weight`. Gains are measured in squared error (the Brier score
         of a classifier), and "auto" also requires that this score does not fall. `None` is
@@ -115,7 +138,7 @@ _DOC = """Any {kind}, weighted for a target if there is evidence that this helps
     Attributes
     ----------
     estimator_ : {kind}
-        The fitted copy of `estimator`.
+        The fitted copy of `estimator`, without any correction for class shares or `y_target`.
     strength_ : float
         The strength applied; 0 means that the model was left unweighted.
     reason_ : str

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 # %% auto #0
 __all__ = ['ENOUGH_ROWS', 'TARGET_ROWS_PER_FOLD', 'STRENGTHS', 'MIN_STANDARD_ERRORS', 'MIN_EFFECTIVE_ROWS',
-           'AMPLE_EFFECTIVE_ROWS', 'MIN_MINORITY', 'MAX_UNCOVERED_SHARE', 'plan_folds', 'Evidence', 'gather_evidence',
-           'Choice', 'is_supported', 'decide', 'coverage_obstacle', 'choose_strength']
+           'AMPLE_EFFECTIVE_ROWS', 'MIN_MINORITY', 'UNFORESEEN_STANDARD_ERRORS', 'MAX_UNCOVERED_SHARE',
+           'LABEL_SHIFT_OBSTACLE', 'plan_folds', 'Evidence', 'gather_evidence', 'Choice', 'is_supported', 'decide',
+           'coverage_obstacle', 'choose_strength']
 
 # %% ../../nbs/learners/12_strength.ipynb #bb7ce322
 from collections.abc import Iterator
@@ -167,6 +168,8 @@ MIN_STANDARD_ERRORS = 1.0
 MIN_EFFECTIVE_ROWS = 30
 AMPLE_EFFECTIVE_ROWS = 500
 MIN_MINORITY = 5
+# A gain that one extreme row makes up is always about one standard error, so that is not enough.
+UNFORESEEN_STANDARD_ERRORS = 2.0
 MAX_UNCOVERED_SHARE = 0.5
 
 
@@ -179,13 +182,17 @@ class Choice(NamedTuple):
     failed: bool = False
 
 
+LABEL_SHIFT_OBSTACLE = "a change of class shares explains the shift"
+
+
 def _is_promising(found: Evidence, n_effective: float) -> bool:
     return found.gain > 0 and (found.foreseen > 0 or n_effective >= AMPLE_EFFECTIVE_ROWS)
 
 
 def is_supported(found: Evidence, n_effective: float) -> bool:
     """Whether the evidence is enough to prefer this strength to no weighting."""
-    clear = found.gain > MIN_STANDARD_ERRORS * found.standard_error
+    needed = MIN_STANDARD_ERRORS if found.foreseen > 0 else UNFORESEEN_STANDARD_ERRORS
+    clear = found.gain > needed * found.standard_error
     return clear and _is_promising(found, n_effective) and found.score_change >= 0
 
 

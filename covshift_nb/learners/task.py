@@ -36,6 +36,7 @@ from covshift_nb.core.inputs import (
 from ..core.notices import announce, one_call, warn_caller
 from ..core.rare_classes import stray_classes
 from ..ratios.auto import AutoRatio
+from ..ratios.label_shift import ClassShares, estimate_class_shares
 from ..ratios.overlap import find_coverage, leftover_warning, overlap_warning
 from ..ratios.weighing import fit_ratio, for_rows
 from ..tables.coverage import Coverage
@@ -44,6 +45,7 @@ from ..tables.groups import Groups
 from ..tables.pair import Pair, check_pair, make_pair
 from ..tables.pipeline import cut_parameters, fit_inner, seeded, without_samplers
 from ..tables.splits import Splits, make_splits
+from ..tables.target_labels import TargetLabels, check_target_labels
 
 # %% ../../nbs/learners/07_task.ipynb #e9a56c3d
 def is_table(X: Table) -> bool:
@@ -161,6 +163,19 @@ class Task:
         if self.classes is None:
             return np.asarray(self.y, dtype=float).reshape(len(self.given.counts), -1)
         return np.eye(len(self.classes))[self.codes]
+
+    def class_shares(self, ratios: Floats, *, required: bool = False) -> ClassShares | None:
+        """A classifier's class shares in the target, if the shift is label shift."""
+        assert self.classes is not None and self.codes is not None
+        shares = estimate_class_shares(self.pair, self.codes, len(self.classes), ratios)
+        if shares is None and required:
+            raise ValueError("There are too few rows to estimate the target's class shares.")
+        return shares
+
+    def target_labels(self, y_target: Any) -> TargetLabels | None:
+        """The known labels of the target, checked."""
+        n_target = None if self.given.X_target is None else count_rows(self.given.X_target)
+        return check_target_labels(y_target, n_target, self.classes)
 
     def splits(self, cv: Any, weights: Floats | None = None) -> Splits:
         """The rows to fit on and to hold out, for each fold that has some weight on both sides."""

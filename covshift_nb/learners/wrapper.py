@@ -18,8 +18,9 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ..core.inputs import Table, match_columns, unwrap_target
+from ..core.inputs import Floats, Table, match_columns, unwrap_target
 from ..core.notices import warn_no_target
+from .correction import Corrected
 from .task import Task, make_task
 from ..tables.column_errors import naming_columns
 
@@ -29,7 +30,7 @@ def _delegate(method: str) -> Any:
         return hasattr(getattr(self, self._inner, self.estimator), method)
 
     def call(self: Wrapper, X: Table) -> Any:
-        model, X = self._fitted(), self._line_up(X)
+        model, X = self._answering(), self._line_up(X)
         with naming_columns(X):
             return getattr(model, method)(X)
 
@@ -42,6 +43,7 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"X_target": True}
     _inner = "estimator_"
+    _bias: Floats | None = None
     _reads_compared_rows = True
 
     predict = _delegate("predict")
@@ -57,6 +59,11 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):
     def _fitted(self) -> Any:
         check_is_fitted(self, self._inner)
         return getattr(self, self._inner)
+
+    def _answering(self) -> Any:
+        """The fitted estimator, with any `_bias` that was found for the target."""
+        model = self._fitted()
+        return model if self._bias is None else Corrected(model, self._bias).around(model)
 
     def _line_up(self, X: Table) -> Table:
         X = unwrap_target(X)

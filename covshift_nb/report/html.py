@@ -33,8 +33,8 @@ VERDICTS = {
     "no shift": ("No shift found", "Ordinary cross-validation is a fair guide to the target."),
     "slight": ("A slight shift", "Ordinary cross-validation is still a fair guide to the target."),
     "correctable": (
-        "A shift that weights can correct",
-        "Judge models by weighted scores, not by ordinary cross-validation.",
+        "A shift in columns that weights can balance",
+        "That does not show that the label still follows the columns: a few labels would.",
     ),
     "hard to correct": (
         "A shift that is hard to correct",
@@ -67,11 +67,15 @@ def _score_name(score: ScoreEstimate) -> str:
     return _SCORE_NAMES.get(score.scoring, score.scoring.replace("_", " "))
 
 
+def _is_unknown(score: ScoreEstimate) -> bool:
+    return score.uncovered > TOLERATED_SHARE and not score.n_labels
+
+
 def describe_score(score: ScoreEstimate) -> str:
     """What to expect on the target, in a sentence or two."""
     value, low, high, source = map(figure_text, (score.value, score.low, score.high, score.source))
     plain = f"On held-out training rows it is {source}."
-    if score.uncovered > TOLERATED_SHARE:
+    if _is_unknown(score):
         return (
             f"The {_score_name(score)} on the target cannot be estimated with confidence: it "
             f"could be anywhere from {low} to {high}. {plain}"
@@ -116,9 +120,7 @@ def _score_table(scores: Sequence[ScoreEstimate]) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "Score": _score_name(score),
-            "On the target": "unknown"
-            if score.uncovered > TOLERATED_SHARE
-            else figure_text(score.value),
+            "On the target": "unknown" if _is_unknown(score) else figure_text(score.value),
             f"{100 * score.confidence:g}% interval": _interval(score),
             "On training rows": figure_text(score.source),
         }
@@ -238,7 +240,7 @@ def render_report(
         page=True,
         title=title,
         version=__version__,
-        expected=describe_score(scores[0]) if scores else "",
+        expected=" ".join([describe_score(scores[0]), *scores[0].notes]) if scores else "",
         scores=_score_table(scores),
         actions=actions,
         candidates=None if candidates is None else _candidate_table(candidates),

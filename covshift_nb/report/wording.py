@@ -54,7 +54,7 @@ def summarize(found: Findings) -> str:
     if found.verdict == "hard to correct":
         return f"{start}, and the shift is hard to correct: {'; '.join(describe_faults(found))}."
     return (
-        f"{start}. Weighting can correct this, and leaves {found.ess:,.0f} effective rows "
+        f"{start}. Weights can balance the columns, and leave {found.ess:,.0f} effective rows "
         f"of {found.n_train:,}."
     )
 
@@ -68,6 +68,24 @@ def _fault_notes(found: Findings) -> list[str]:
         notes.append(
             "If the target was chosen to have that value, keep only the training rows that have "
             "it too, and ask again."
+        )
+    return notes
+
+
+def _label_notes(found: Findings) -> list[str]:
+    notes = []
+    if found.label_shift and (shares := found.class_shares) is not None:
+        name = (shares["target"] - shares["train"]).idxmax()
+        train, target, low, high = map(percent, shares.loc[name])
+        notes.append(
+            f"A change of class shares explains the shift: {short_label(name)} has gone from "
+            f"{train} to about {target} ({low} to {high})."
+        )
+    if found.rule_p_value is not None:
+        moved = "show that" if found.rule_p_value <= found.alpha else "give no sign that"
+        notes.append(
+            f"The target's labels {moved} the same columns now lead to other labels "
+            f"(p = {found.rule_p_value:.2g})."
         )
     return notes
 
@@ -116,8 +134,8 @@ def _coverage_notes(found: Findings) -> list[str]:
     names = [name for name in found.coverage.separating if name not in faulty]
     if found.verdict == "not covered" and names:
         notes.append(
-            f"The tables hardly meet in {list_columns(names)}. If that only marks time or "
-            "batch, and has no bearing on the label, drop it and ask again."
+            f"The tables hardly meet in {list_columns(names)}. If that marks time or place, a "
+            "model should do without it; but that does not undo whatever changed with it."
         )
     return notes
 
@@ -182,14 +200,22 @@ def _group_notes(found: Findings) -> list[str]:
 
 def list_notes(found: Findings) -> list[str]:
     """The findings, a sentence each."""
-    kinds = _fault_notes, _shift_notes, _coverage_notes, _cell_notes, _schema_notes, _group_notes
+    kinds = (
+        _fault_notes,
+        _label_notes,
+        _shift_notes,
+        _coverage_notes,
+        _cell_notes,
+        _schema_notes,
+        _group_notes,
+    )
     notes = [note for kind in kinds for note in kind(found)]
     if found.tested.m < found.n_train:
         notes.append(
             f"The tests and the columns' figures rest on {found.tested.m:,} training rows, "
             "drawn in proportion to sample_weight."
         )
-    return [*notes, "A change in p(y|x) cannot be seen without labels from the target."]
+    return notes
 
 
 def overview(found: Findings) -> pd.DataFrame:

@@ -279,6 +279,7 @@ class Coverage:
         if jointly and len(left := np.flatnonzero(~self._excludes(pair.values[1], words))):
             self._fit_jointly(pair, left)
         self.uncovered_rows = self._excludes(pair.values[1], words)
+        self.faulty_share = float(self.faulty(pair.values[1]).mean())
         self.share = float(self.uncovered_rows.mean())
         singles = zip(pair.names[self.columns], self.limits, pooled[:, m:], strict=True)
         self.separating = [

@@ -20,15 +20,19 @@ from scipy import sparse
 from sklearn.utils import column_or_1d
 
 from ..assess.conformal import ConformalRegressor
-from ..assess.estimate import ScoreEstimate, estimate_scores
-from ..core.inputs import Seed, Table, align_target, as_rows, check_share
+from ..assess.estimate import ScoreEstimate, assess
+from ..assess.metrics import get_metric
+from ..core.inputs import Seed, Table, align_target, as_rows, check_share, count_rows
 from ..core.notices import one_call
+from ..learners.task import make_task
+from ..ratios.label_shift import check_assumption
 from ..tables.coverage import TOLERATED_SHARE
 from ..tables.faults import DataFault, find_faults
 from ..tables.frames import as_frame
 from ..tables.label_scores import looks_like_classes
 from ..tables.pair import make_pair
-from .diagnosis import Diagnosis, diagnose
+from ..tables.target_labels import check_target_labels
+from .diagnosis import Diagnosis, add_labels, diagnose
 from .models import FAMILIES, ModelChoice, choose_model
 
 # %% ../../nbs/workflow/03_analysis.ipynb #246ea4ce
@@ -144,6 +148,8 @@ def analyse(
     y: Any,
     *,
     X_target: Table,
+    y_target: Any = None,
+    assume: str = "auto",
     groups: Any = None,
     groups_target: Any = None,
     task: str = "auto",
@@ -159,6 +165,11 @@ def analyse(
     ----------
     X, y, X_target
         Training rows, their labels, and target rows. Frames may be raw.
+    y_target : array-like of shape (n_target,), optional
+        The labels of a random sample of the target, and None or NaN for its other rows. They
+        correct the model, sharpen its scores and recalibrate its intervals.
+    assume : {"auto", "covariate_shift", "label_shift"}
+        As in `estimate_score`.
     groups, groups_target : array-like, optional
         For each row, the name of the patient, customer or period that it belongs to.
     task : {"auto", "classification", "regression"}
@@ -190,6 +201,8 @@ def analyse(
     classes, y = (
         np.unique(labels, return_inverse=True) if classify else (None, labels.to_numpy(float))
     )
+    check_assumption(assume, classes)
+    known = check_target_labels(y_target, count_rows(X_target), classes)
     related, seed = {"groups": groups, "groups_target": groups_target}, random_state
     with one_call():
         begin(STEPS[0])
@@ -205,24 +218,23 @@ def analyse(
             classify=classify,
             model=model,
             coverage=found.coverage,
+            labels=known,
+            assume=assume,
             random_state=seed,
             **related,
         )
         begin(STEPS[2])
         X, target = choice.preparation.transform(X), choice.preparation.transform(X_target)
-        scores = estimate_scores(
-            choice.recipe,
-            X,
-            y,
-            X_target=target,
-            scoring=CLASS_SCORES if classify else AMOUNT_SCORES,
-            confidence=confidence,
-            diagnosis=found,
-            random_state=seed,
-        )
+        rows = make_task(choice.recipe, X, y, target, None, groups, groups_target, seed)
+        assessed = assess(rows, assume=assume, confidence=confidence, diagnosis=found)
+        names = CLASS_SCORES if classify else AMOUNT_SCORES
+        scores = {name: assessed.score(name, get_metric(name), known) for name in names}
+        found = add_labels(found, assessed, known, classes)
         begin(STEPS[3])
         conformal = ConformalRegressor(choice.recipe, confidence, random_state=seed)
-        fitted = None if classify else conformal.fit(X, y, X_target=target, **related)
+        fitted = (
+            None if classify else conformal.fit(X, y, X_target=target, y_target=y_target, **related)
+        )
         predictor = Predictor(choice, classes, fitted)
     predictions = predictor(X_target).assign(covered=~found.uncovered_rows)
     return Analysis(found, choice, scores, predictions, classes, adapt, predictor)

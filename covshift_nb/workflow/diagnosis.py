@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['SAMPLED_ROWS', 'Diagnosis', 'diagnose']
+__all__ = ['SAMPLED_ROWS', 'Diagnosis', 'add_labels', 'diagnose']
 
 # %% ../../nbs/workflow/01_diagnosis.ipynb #91a8f6de
 import textwrap
@@ -16,18 +16,26 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
+from sklearn.utils import column_or_1d
 
+from ..assess.estimate import Assessment, as_numbers, assess
+from ..assess.few_labels import rule_p_value
 from ..assess.findings import Findings, examine
+from ..assess.means import class_share_table, plain_model
 from ..core.inputs import Seed, Table, check_share
 from ..core.lazy import is_lazy
-from ..core.notices import announce
+from ..core.notices import announce, one_call
+from ..learners.task import make_task
 from ..ratios.overlap import overlap_warning
 from ..ratios.weighing import is_array_ratio
 from ..report import plots
 from ..report.html import render_overview, render_report
 from ..report.wording import describe_faults, list_notes, overview, percent, summarize
+from ..tables.label_scores import looks_like_classes
 from ..tables.pair import make_pair
 from ..tables.samples import map_table, sample_table
+from ..tables.target_labels import TargetLabels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -82,6 +90,11 @@ class Diagnosis(Findings):
         `coverage.covers(rows)` judges further rows.
     regions : DataFrame
         Where they lie: a `region` in words, with its `target_share` and `train_share`.
+    class_shares : DataFrame or None
+        Given classes as `y`: each one's share of `train` and of the `target`, with a 90% interval
+        from `low` to `high`. `label_shift` is whether a change of shares explains the shift.
+    rule_p_value : float or None
+        Given `y_target`, the p-value for "the label depends on the columns as it did".
     id_columns : list
         Columns that only name rows. They take no part in the tests or the weights.
     new_categories : dict
@@ -157,10 +170,34 @@ class Diagnosis(Findings):
 SAMPLED_ROWS = 100_000
 
 
+def add_labels(found: Any, assessed: Assessment, labels: TargetLabels | None, classes: Any) -> Any:
+    """Findings with what an assessment shows of the class shares and the rule."""
+    evidence = assessed.evidence
+    return replace(
+        found,
+        class_shares=None if classes is None else class_share_table(assessed, labels, classes),
+        label_shift=evidence.by_shares,
+        rule_p_value=labels and rule_p_value(*evidence.story, labels, evidence.groups),
+    )
+
+
+def _examine_labels(found: Findings, y: Any, y_target: Any) -> Findings:
+    pair, classify = found.examined, looks_like_classes(pd.Series(column_or_1d(y)).infer_objects())
+    rows = pair.X_target, pair.sample_weight, pair.groups, pair.groups_target, pair.seed
+    y = column_or_1d(y) if classify else as_numbers(y, "y")
+    task = make_task(plain_model(pair.X, classify), pair.X, y, *rows)
+    if (labels := task.target_labels(y_target)) is None and not classify:
+        return found
+    with one_call(judged=True):
+        return add_labels(found, assess(task, diagnosis=found), labels, task.classes)
+
+
 def diagnose(
     X: Table,
     *,
     X_target: Table,
+    y: Any = None,
+    y_target: Any = None,
     sample_weight: Any = None,
     groups: Any = None,
     groups_target: Any = None,
@@ -178,6 +215,11 @@ def diagnose(
         overrule what a column is taken for.
         Of a Dask table, every figure describes a sample of 100,000 rows, except that `weights`
         is a Dask array for all training rows.
+    y : array-like of shape (n_train,), optional
+        The training labels. For classes, they give the target's `class_shares`.
+    y_target : array-like of shape (n_target,), optional
+        With `y`, the labels of a random sample of the target, and None or NaN for its other rows.
+        They test whether the rule has moved.
     sample_weight : array-like of shape (n_train,), optional
         The training rows' own weights. The more uneven they are, the less power the tests have.
     groups, groups_target : array-like, optional
@@ -201,12 +243,18 @@ def diagnose(
     check_share("alpha", alpha)
     if is_lazy(whole := X) and sample_weight is not None:
         raise ValueError("diagnose takes no sample_weight with a Dask table: sample it first.")
+    if y is not None and (is_lazy(X) or is_lazy(X_target)):
+        raise ValueError("diagnose takes no labels with a Dask table: sample it first.")
+    if y is None and y_target is not None:
+        raise ValueError("y_target can only be held against the training labels: pass y too.")
     known = ratio if is_array_ratio(ratio) else None
     X, _, groups, some = sample_table(X, SAMPLED_ROWS, random_state, groups, known)
     X_target, _, groups_target = sample_table(X_target, SAMPLED_ROWS, random_state, groups_target)
     pair = make_pair(X, X_target, sample_weight, groups, groups_target, random_state)
     found = examine(pair, ratio if known is None else some, alpha)
     announce(lambda: overlap_warning(found.coverage, "No weighting can correct for them."))
+    if y is not None:
+        found = _examine_labels(found, y, y_target)
     if is_lazy(whole):
         weights = (
             map_table(found.ratio.predict_weights, whole) if known is None else np.asarray(known)

@@ -11,7 +11,7 @@ __all__ = ['FAMILIES', 'WIDEST_FOR_BOOSTING', 'VALIDATION_ROWS', 'MAX_JUDGED_ROW
            'ModelChoice', 'choose_model']
 
 # %% ../../nbs/workflow/02_models.ipynb #60865c6a
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -27,16 +27,24 @@ from sklearn.preprocessing import MaxAbsScaler
 from ..core.inputs import Floats, Rows, Seed, Table
 from ..core.weights import are_even, effective_sample_size
 from ..learners.adapted import AdaptedClassifier, AdaptedRegressor
+from ..learners.correction import Corrected, choose_shares, find_bias
 from ..learners.integrated import IntegratedClassifier
-from ..learners.strength import MIN_EFFECTIVE_ROWS, choose_strength, coverage_obstacle
+from covshift_nb.learners.strength import (
+    LABEL_SHIFT_OBSTACLE,
+    MIN_EFFECTIVE_ROWS,
+    choose_strength,
+    coverage_obstacle,
+)
 from ..learners.task import Task, flatten, make_task
 from ..learners.transductive import TransductiveClassifier
+from ..ratios.label_shift import ClassShares
 from ..tables.class_scores import expected_outputs
 from ..tables.coverage import Coverage
 from ..tables.frames import FrameEncoder, ScaleAmounts
 from ..tables.label_scores import Condense
 from ..tables.pipeline import logistic_regression, make_pipeline, seeded
 from ..tables.samples import thin_rows
+from ..tables.target_labels import TargetLabels
 
 # %% ../../nbs/workflow/02_models.ipynb #df279e79
 class Layout(NamedTuple):
@@ -230,6 +238,23 @@ def _try_self_training(
     )
 
 
+def _for(task: Task, estimator: Any) -> Task:
+    return replace(task, estimator=seeded(estimator, task.given.seed))
+
+
+def _correct(
+    choice: ModelChoice, task: Task, shares: ClassShares | None, labels: TargetLabels | None
+) -> ModelChoice:
+    bias, reason = find_bias(task, choice.model, shares, labels)
+    if not bias.any():
+        return choice
+    model, recipe = (
+        Corrected(choice.model, bias).around(choice.model),
+        Corrected(choice.recipe, bias),
+    )
+    return replace(choice, model=model, recipe=recipe, reason=choice.reason + reason)
+
+
 def _fit_winner(
     winner: Candidate, task: Task, weights: Floats, obstacle: str | None
 ) -> tuple[Any, Any, float | None, str, Floats]:
@@ -268,6 +293,8 @@ def choose_model(
     classify: bool,
     model: str = "auto",
     coverage: Coverage | None = None,
+    labels: TargetLabels | None = None,
+    assume: str = "auto",
     groups: Any = None,
     groups_target: Any = None,
     random_state: Seed = 0,
@@ -286,6 +313,9 @@ def choose_model(
         The family to choose from; "auto" is every one that suits the table.
     coverage : Coverage, optional
         If most of the target is outside the training data, "auto" does not adapt.
+    labels : TargetLabels, optional
+        Some of the target's, to correct the model's intercept.
+    assume : {"auto", "covariate_shift", "label_shift"}
     groups, groups_target : array-like, optional
     random_state : int
 
@@ -300,6 +330,12 @@ def choose_model(
     preparation, layout = fit_preparation(X, y, X_target)
     X, X_target = preparation.transform(X), preparation.transform(X_target)
     obstacle = coverage_obstacle(coverage) if adapt else "an ordinary model was asked for"
+    related = None, groups, groups_target, random_state
+    task = make_task(
+        make_candidates("linear", classify, layout)[0].estimator, X, y, X_target, *related
+    )
+    if shares := choose_shares(task, weights, assume) if adapt else None:
+        weights, obstacle = shares.ratios()[task.codes], LABEL_SHIFT_OBSTACLE
     shifted = (
         not obstacle
         and not are_even(weights)
@@ -308,18 +344,13 @@ def choose_model(
     families = _suitable_families(layout, classify, shifted) if model == "auto" else [model]
     candidates = [c for f in families for c in make_candidates(f, classify, layout)]
 
-    def task_of(candidate: Candidate) -> Task:
-        return make_task(
-            candidate.estimator, X, y, X_target, None, groups, groups_target, random_state
-        )
-
-    comparison = compare_candidates(candidates, task_of(candidates[0]), weights)
-    winner = candidates[comparison.index[0]]
-    if model == "auto" and classify and layout.has_words and not are_even(weights):
+    comparison = compare_candidates(candidates, task, weights)
+    winner, choice = candidates[comparison.index[0]], None
+    if model == "auto" and classify and layout.has_words and not (shares or are_even(weights)):
         linear = candidates[comparison.index[comparison["family"] == "linear"][0]]
-        task = task_of(linear._replace(estimator=TransductiveClassifier(linear.estimator)))
-        if taught := _try_self_training(preparation, comparison, task):
-            return taught
-    return ModelChoice(
-        preparation, comparison, *_fit_winner(winner, task_of(winner), weights, obstacle)
-    )
+        taught = _for(task, TransductiveClassifier(linear.estimator))
+        choice = _try_self_training(preparation, comparison, taught)
+    if choice is None:
+        fitted = _fit_winner(winner, _for(task, winner.estimator), weights, obstacle)
+        choice = ModelChoice(preparation, comparison, *fitted)
+    return _correct(choice, task, shares, labels if adapt else None)

@@ -29,6 +29,7 @@ from sklearn.base import BaseEstimator
 
 from ..assess.conformal import ConformalClassifier, ConformalRegressor
 from ..core.inputs import Table
+from ..learners.adapted import AdaptedClassifier, AdaptedRegressor
 from ..ratios.calibration import UNCHANGED
 from ..ratios.kde import KDERatio
 from ..tables.cells import Spelling
@@ -91,6 +92,11 @@ def _upgrade(model: BaseEstimator) -> None:
         state["random_state"] = 0
     if isinstance(model, FrameEncoder) and "keep_text" not in state:
         _upgrade_encoder(model)
+    conformal = isinstance(model, ConformalRegressor | ConformalClassifier)
+    if conformal or isinstance(model, AdaptedClassifier | AdaptedRegressor):
+        state.setdefault("assume", "auto")
+    if conformal and "scores_" in state and "_margin" not in state:
+        state.update(_class_ratios=None, _margin=0.0, _fallback=np.inf)
     if isinstance(model, KDERatio) and "power_" in state and "_curve" not in state:
         state.update(_trust=state["power_"], _curve=UNCHANGED)
     if isinstance(model, ConformalRegressor | ConformalClassifier) and "_cut" in state:
