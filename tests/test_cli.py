@@ -59,8 +59,8 @@ def contents(folder):
 
 def test_run_classifies_and_keeps_rows_in_order(capsys):
     save(TRAIN.assign(churn=TRAIN["churn"].mask(TRAIN.index.isin([0, 7]))), TARGET)
-    summary = succeed(f"{RUN} --id key")
-    assert sorted(os.listdir("out")) == sorted([*RUN_FILES, RECORD])
+    summary = succeed(f"{RUN} --id key --assume covariate_shift")
+    assert sorted(os.listdir("out")) == sorted([*RUN_FILES, "to_label.csv", RECORD])
     assert (summary["verdict"], summary["shifted_columns"]) == ("correctable", ["usage"])
     assert {c["family"] for c in summary["candidates"]} == {"linear", "boosting", "integrated"}
 
@@ -248,7 +248,8 @@ def test_earlier_results_are_replaced_as_a_whole_and_others_stay(has_record):
     Path("out/notes.txt").write_text("mine")
     succeed(f"{RUN} --model linear")
     assert main(SELECT.split()) == 0
-    assert set(os.listdir("out")) == {*RUN_FILES, RECORD, "notes.txt", "ranking.csv", "ranking.png"}
+    others = {"to_label.csv", "notes.txt", "ranking.csv", "ranking.png"}
+    assert set(os.listdir("out")) == {*RUN_FILES, RECORD, *others}
 
 
 @pytest.mark.usefixtures("no_pictures")
@@ -314,3 +315,18 @@ def test_a_request_to_terminate_leaves_nothing_behind():
     before = contents(".")
     assert subprocess.run([sys.executable, "-c", TERMINATED]).returncode == 128 + signal.SIGTERM
     assert contents(".") == before
+
+
+@pytest.mark.usefixtures("no_pictures")
+@pytest.mark.parametrize("separator", [",", ";"])
+def test_the_sample_goes_out_and_its_labels_come_back(separator):
+    before = succeed(f"{RUN} --id key --model linear")["scores"]["accuracy"]
+    sample = pd.read_csv("out/to_label.csv", dtype={"key": str})
+    assert sample["key"].tolist() == TARGET["key"][sample["target_row"] - 1].tolist()
+    reversed_rule = TARGET.set_index("key")["churn"].map({"yes": "NO", "no": "Yes"})
+    sample["churn"] = sample["key"].map(reversed_rule)
+    sample[::-1].to_csv("out/to_label.csv", index=False, sep=separator)
+    filled = Path("out/to_label.csv").read_bytes()
+    after = succeed(f"{RUN} --id key --model linear --target-labels out/to_label.csv")
+    assert after["rule_p_value"] < 1e-6 and after["scores"]["accuracy"]["high"] < before["low"]
+    assert Path("out/to_label.csv").read_bytes() == filled

@@ -110,6 +110,11 @@ FUNCTIONS = {
         NO_TARGET,
         False,
     ),
+    "estimate_mean": (
+        lambda X, y, X_target: cs.estimate_mean(y, X, X_target=X_target),
+        ALL[:3],
+        False,
+    ),
     "analyse": (cs.analyse, ALL[:3], False),
     "balanced_error_rate": (lambda y: cs.balanced_error_rate(y, y), ("y",), False),
     "datasets": (lambda X, y: cs.datasets.make_selection_bias(X, y), ("X", "y"), False),

@@ -88,8 +88,9 @@ def test_folders_that_fit_in_the_sample_give_what_files_give(command):
     assert (summary.pop("train_rows"), summary.pop("target_rows")) == (3000, 2400)
     assert sorted(summary.pop("notes")) == sorted(expected.pop("notes"))
     assert summary == expected and tables.keys() == expected_tables.keys()
-    for name in tables.keys() - {"columns"}:
-        assert_frame_equal(tables[name], expected_tables[name])
+    for name in tables.keys() - {"columns"}:  # A folder's rows have no numbers.
+        wanted = expected_tables[name].drop(columns="target_row", errors="ignore")
+        assert_frame_equal(tables[name], wanted)
 
 
 def test_a_sample_is_fitted_and_every_row_gets_its_results(capsys):
@@ -125,6 +126,7 @@ def test_a_file_and_a_partitioned_folder_whose_results_replace_earlier_ones():
         "predictions.parquet",
         "report.html",
         "summary.json",
+        "to_label.csv",
         "weights.csv",
     ]
     both = tables["predictions"].merge(target, on="KEY", validate="1:1")

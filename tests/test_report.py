@@ -49,10 +49,10 @@ def page():
 def test_the_verdict_comes_first_and_nothing_is_fetched(page):
     order = [
         "<h1>A shift in columns that weights can balance",
-        "What this report cannot see",
         "Expected R²",
         "What was done",
         "<img",
+        "What this report cannot see",
     ]
     assert (places := [page.index(text) for text in order]) == sorted(places)
     assert set(re.findall(r'(?:src|href)="(\w+)', page)) == {"data"}

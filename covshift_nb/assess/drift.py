@@ -32,7 +32,7 @@ def seen_shift(weights: Floats, counts: Floats, uncovered: float) -> float:
 # %% ../../nbs/assess/08_drift.ipynb #5fab346d
 # Towards worse and towards better, for a 90% interval. The benchmark on real shifts fits them,
 # as the least values with which each side misses at most a twentieth of its cases.
-DRIFT = {"classes": (0.15, 0.05), "numbers": (1.3, 0.17), "means": (0.5, 0.5)}
+DRIFT = {"classes": (0.09, 0.07), "numbers": (1.7, 0.2), "means": (0.65, 0.65)}
 
 
 def drift_kind(metric: Metric) -> str:
@@ -62,5 +62,5 @@ def with_drift(
     """The value and both ends, given the training score, the allowance and the `ignorance`."""
     distances = np.hypot(parts.own_margins, allowed) + (part * parts.reach if part else 0)
     low, high = parts.value + np.array([-1, 1]) * distances
-    value = parts.value + part * uncovered * (source - parts.value)
+    value = parts.value + part * uncovered * (source - parts.value) / 2
     return np.array([value, np.fmin(low, value), np.fmax(high, value)])

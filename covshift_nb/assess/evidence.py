@@ -31,7 +31,7 @@ from covshift_nb.assess.metrics import (
 from ..core.inputs import Floats, Rows
 from ..core.kernels import stack_rows
 from ..core.weights import are_even
-from ..ratios.label_shift import ClassShares, reweigh
+from ..ratios.label_shift import LOOSE_LEVEL, ClassShares, reweigh
 from ..tables.groups import Groups
 from ..tables.pair import Pair, RankFeatures, SparseFeatures
 from ..tables.samples import thin_rows
@@ -43,6 +43,11 @@ CLEARLY_MOVED = 1e-4
 # The prior's scale for drift, as a part of sd times the root of d. On the natural shifts of the
 # benchmark the error is the same from 0.03 to 0.06, and the larger covers better.
 PRIOR_DRIFT = 0.06
+
+
+def _is_clear(shares: ClassShares) -> bool:
+    fits = shares.mixture_p_value > LOOSE_LEVEL
+    return shares.explains and fits and shares.moved_p_value < CLEARLY_MOVED
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,8 +123,7 @@ class Evidence:
         if self.assume != "auto":
             return self.parts(metric, self.by_shares).interval
         stories = [self.by_shares]
-        clear = self.by_shares and self.shares and self.shares.moved_p_value < CLEARLY_MOVED
-        if self.shares and self.shares.possible and not clear:
+        if self.shares and self.shares.possible and not _is_clear(self.shares):
             stories.append(not self.by_shares)
         source, share = training_score(metric, self.cases, self.counts)[0], self.uncovered_share
         allowed = allowance(metric, self.drift_size(metric), self.confidence, drift)

@@ -21,6 +21,7 @@ from sklearn.preprocessing import Normalizer
 from .estimate import Assessment, ScoreEstimate, as_numbers, estimate_scores
 from .metrics import Cases, Metric, mean_cost, training_score
 from ..core.inputs import Floats, Table
+from ..core.lazy import refuse_lazy
 from ..tables.frames import ScaleAmounts, own_encoder
 from ..tables.pipeline import logistic_regression, make_pipeline
 from ..tables.target_labels import TargetLabels
@@ -66,6 +67,7 @@ def estimate_mean(values: Any, X: Table, *, X_target: Table, **options: Any) -> 
     ScoreEstimate
         With `value`, `low` and `high`; `source` is the plain mean.
     """
+    refuse_lazy(values, "values")
     numbers = as_numbers(values, "values")
     metric = MEAN._replace(limits=(0, 1)) if np.isin(numbers, (0, 1)).all() else MEAN
     model = plain_model(X, classify=False)

@@ -276,6 +276,8 @@ def get_metric(scoring: Any, classes: Any = None) -> Metric:
     """The metric of a name, a cost matrix or a row's loss, or an error that lists the names."""
     if isinstance(scoring, Metric):
         return scoring
+    if hasattr(scoring, "get_metadata_routing"):
+        raise ValueError(f"The scorer {scoring} is not supported. Give the metric's name instead.")
     if callable(scoring) and classes is None:
         return Metric(partial(mean_loss, scoring), "numbers", (-np.inf, np.inf), worse=1)
     if callable(scoring):

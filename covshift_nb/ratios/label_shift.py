@@ -7,7 +7,7 @@ from __future__ import annotations
 
 # %% auto #0
 __all__ = ['ASSUMPTIONS', 'SHARE_ROWS', 'DENSE_VARIANCE', 'SPARSE_VARIANCE', 'STRICT_LEVEL', 'LOOSE_LEVEL', 'LEAST_ODDS',
-           'MIN_CLASS_ROWS', 'LEAST_RATIO', 'check_assumption', 'reweigh', 'Mixture', 'ClassShares',
+           'OVERSHOOT_LEVEL', 'MIN_CLASS_ROWS', 'LEAST_RATIO', 'check_assumption', 'reweigh', 'Mixture', 'ClassShares',
            'estimate_class_shares']
 
 # %% ../../nbs/ratios/19_label_shift.ipynb #c40b8e49
@@ -120,12 +120,15 @@ def _leftover_score(features: Matrix, mixture: Mixture, seed: int) -> Floats:
     return judged * (scores - scores[judged].mean())
 
 
-def _mixture_p_value(
-    mixture: Mixture, influence: Floats, scores: Floats, leftover: Floats
-) -> float:
-    means, excess, own = mixture.mismatch(np.column_stack([leftover, scores]))
+def _excesses(mixture: Mixture, influence: Floats, scores: Floats) -> Floats:
+    """How far the target's mean of each score is above the mixture's, in standard errors."""
+    means, excess, own = mixture.mismatch(scores)
     errors = np.linalg.norm(mixture.summed(own - influence @ means.T), axis=0)
-    z = excess / np.maximum(errors, 1e-9)
+    return excess / np.maximum(errors, 1e-9)
+
+
+def _mixture_p_value(z: Floats) -> float:
+    """The first of the `_excesses` is the leftover score's, which has half of the level."""
     return float(
         min(1, 2 * stats.norm.sf(z[0]), 4 * (len(z) - 1) * stats.norm.sf(np.abs(z[1:]).max()))
     )
@@ -137,6 +140,9 @@ STRICT_LEVEL, LOOSE_LEVEL = 0.01, 0.1
 # A smaller change of the odds gains little if it is real, and the one natural shift that passed
 # the test with such a change was harmed by it.
 LEAST_ODDS = 2.0
+# Selection along the log odds vetoes label shift at this level, and so costs a twentieth of the
+# true ones. At the strict level, 100 target rows seldom showed it.
+OVERSHOOT_LEVEL = 0.05
 # Fewer rows of a class cannot stand for it. No class is given less than this part of its share.
 MIN_CLASS_ROWS, LEAST_RATIO = 10, 0.01
 
@@ -150,6 +156,7 @@ class ClassShares:
     covariance: Floats  # of `target`
     moved_p_value: float  # for "the shares are equal"
     mixture_p_value: float  # for "nothing else differs"
+    overshoot_p_value: float  # for "the log odds have moved no further than the shares imply"
     shifted: bool  # whether the weights show a shift
 
     @property
@@ -161,7 +168,8 @@ class ClassShares:
     def explains(self) -> bool:
         ratios = self.ratios()[self.train > 0]
         far = ratios.max() >= LEAST_ODDS * ratios.min()
-        return bool(self.possible and far and self.moved_p_value < LOOSE_LEVEL)
+        fits = self.possible and self.overshoot_p_value > OVERSHOOT_LEVEL
+        return bool(fits and far and self.moved_p_value < LOOSE_LEVEL)
 
     def ratios(self, shares: Floats | None = None) -> Floats:
         """Each class's weight, for the estimated shares or for others."""
@@ -194,11 +202,11 @@ def estimate_class_shares(
     )
     members = np.eye(len(common))[own] * counts[:, None]
     mixture, influence = _solve(chances, members / members.sum(axis=0), groups)
-    scores = np.column_stack([dense, (chances - chances.mean(axis=0)) ** 2])
-    p_value = _mixture_p_value(
-        mixture, influence, scores, _leftover_score(features, mixture, pair.seed)
-    )
     before, by_group = members.sum(axis=0) / counts.sum(), mixture.summed(influence)
+    onward = np.log(chances + 1e-9) @ (mixture.shares - before)
+    leftover = _leftover_score(features, mixture, pair.seed)
+    scores = np.column_stack([onward, leftover, dense, (chances - chances.mean(axis=0)) ** 2])
+    z = _excesses(mixture, influence, scores)
     covariance, place = by_group.T @ by_group, np.eye(n_classes)[:, common]
     moved = _moved_p_value(
         before, mixture.shares, covariance, effective_sample_size(counts, groups.train)
@@ -209,6 +217,7 @@ def estimate_class_shares(
         place @ mixture.shares,
         place @ covariance @ place.T,
         moved,
-        p_value,
+        _mixture_p_value(z[1:]),
+        float(stats.norm.sf(z[0])),
         shifted,
     )
