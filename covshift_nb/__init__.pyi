@@ -53,3 +53,6 @@ from .learners.transductive import TransductiveClassifier as TransductiveClassif
 from .workflow.analysis import Analysis as Analysis
 from .workflow.analysis import analyse as analyse
 from .workflow.upgrade import upgrade_pickle as upgrade_pickle
+from .workflow.analysis import load_analysis as load_analysis
+from .workflow.monitor import Monitor as Monitor
+from .workflow.monitor import monitor as monitor

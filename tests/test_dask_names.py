@@ -71,6 +71,12 @@ def on_weights(function):
     return (lambda sample_weight: function(sample_weight), ("sample_weight",), False)
 
 
+def monitored(X_target):
+    if not hasattr(X_target, "columns"):
+        X_target = dd.from_array(X_target, columns=["a", "b"])
+    return cs.monitor(TABLE[:FEW].assign(y=TABLE["a"] + 1), X_target, label="y", prediction="a")
+
+
 FUNCTIONS = {
     "importance_weights": (cs.importance_weights, UNLABELLED, True),
     "diagnose": (cs.diagnose, ("X", "X_target"), True),
@@ -116,12 +122,15 @@ FUNCTIONS = {
         False,
     ),
     "analyse": (cs.analyse, ALL[:3], False),
+    "monitor": (monitored, ("X_target",), True),
     "balanced_error_rate": (lambda y: cs.balanced_error_rate(y, y), ("y",), False),
     "datasets": (lambda X, y: cs.datasets.make_selection_bias(X, y), ("X", "y"), False),
 }
 TAKE_NO_ROWS = {
     "check_convexity",
     "Analysis",
+    "Monitor",
+    "load_analysis",
     "upgrade_pickle",
     "Diagnosis",
     "ScoreEstimate",

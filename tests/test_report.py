@@ -43,15 +43,20 @@ def page():
     assert "<script" not in found._repr_html_() and escape(HOSTILE[0]) in found._repr_html_()
     model = cs.make_pipeline(cs.FrameEncoder(), Ridge())
     score = cs.estimate_score(model, X, X["收入"] ** 2, X_target=X_target, diagnosis=found)
-    return render_report(found, title=HOSTILE[0], scores=[score], actions=HOSTILE, notes=HOSTILE)
+    return render_report(
+        found, title=HOSTILE[0], label="收入", scores=[score], actions=HOSTILE, notes=HOSTILE
+    )
 
 
-def test_the_verdict_comes_first_and_nothing_is_fetched(page):
+def test_the_decision_comes_first_and_nothing_is_fetched(page):
     order = [
-        "<h1>A shift in columns that weights can balance",
-        "Expected R²",
-        "What was done",
+        "<h1>Predicting 收入: ",
         "<img",
+        "How sure that is",
+        "What to do next",
+        "<h2>A shift in columns that weights can balance",
+        "p &lt; 0.001",
+        "What was done",
         "What this report cannot see",
     ]
     assert (places := [page.index(text) for text in order]) == sorted(places)
@@ -74,8 +79,9 @@ def test_to_html_works_with_a_ratio_that_cannot_weigh_new_rows(tmp_path):
     assert found.summary in unescape(found.to_html())
 
 
-@pytest.mark.skipif(not BROWSER, reason="no Chromium or Chrome is installed")
-def test_the_report_fits_a_phone_and_a_desktop(page, tmp_path):
+def in_browser(page, tmp_path):
+    if not BROWSER:
+        pytest.skip("no Chromium or Chrome is installed")
     frames = (
         f'<iframe width={w} height=700 srcdoc="{escape(page)}"></iframe>' for w in (340, 1300)
     )
@@ -90,6 +96,22 @@ def test_the_report_fits_a_phone_and_a_desktop(page, tmp_path):
     for view in (phone, desktop):
         assert (view["overflow"], view["scripts"]) == (0, 0)
         assert view["headline"] < 250
-        assert len(view["drawn"]) == 9 and all(view["drawn"])
+        assert all(view["drawn"])
         assert all(name in view["text"] for name in HOSTILE[:4])
-    assert (len(set(phone["lefts"])), len(set(desktop["lefts"]))) == (1, 3)
+    return phone, desktop
+
+
+def test_the_report_fits_a_phone_and_a_desktop(page, tmp_path):
+    phone, desktop = in_browser(page, tmp_path)
+    assert len(phone["drawn"]) == 10
+    assert (len(set(phone["lefts"][1:])), len(set(desktop["lefts"][1:]))) == (1, 3)
+
+
+def test_the_monitors_report_opens_on_its_picture(tmp_path):
+    generator = np.random.default_rng(0)
+    rows = pd.DataFrame({"p": generator.random(1000), "at": HOSTILE * 200})
+    rows[HOSTILE[0]] = np.where(generator.random(1000) < rows["p"], HOSTILE[2], HOSTILE[1])
+    page = cs.monitor(rows[:500], rows[500:], label=HOSTILE[0], probability="p", by="at").to_html()
+    assert page.index("<img") < page.index("<table") and "<script" not in page
+    assert set(re.findall(r'(?:src|href)="(\w+)', page)) == {"data"}
+    assert len(in_browser(page, tmp_path)[0]["drawn"]) == 2

@@ -6,7 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['as_numbers', 'ScoreEstimate', 'Assessment', 'assess', 'estimate_scores', 'estimate_score']
+__all__ = ['as_numbers', 'label_features', 'suited_metric', 'name_scores', 'ScoreEstimate', 'positive_class', 'Assessment',
+           'assess', 'estimate_scores', 'estimate_score']
 
 # %% ../../nbs/assess/11_estimate.ipynb #c1d5faad
 from collections.abc import Mapping, Sequence
@@ -26,7 +27,7 @@ from .few_labels import rule_p_value
 from .findings import Findings
 from .label_model import PooledRows, guess_classes, guess_numbers
 from .metrics import Cases, Metric, get_metric, training_score
-from ..core.copies import check_prefit
+from ..core.copies import check_estimator_kind, check_prefit
 from covshift_nb.core.inputs import (
     Floats,
     Rows,
@@ -44,6 +45,7 @@ from ..learners.task import Task, make_task, warn_left_out
 from ..ratios.label_shift import check_assumption
 from ..ratios.overlap import overlap_warning
 from ..ratios.weighing import fit_ratio
+from ..tables.cells import as_word
 from ..tables.class_scores import class_positions, class_scores
 from ..tables.column_errors import naming_columns
 from ..tables.coverage import TOLERATED_SHARE, Coverage
@@ -107,15 +109,15 @@ def _stray_codes(task: Task) -> Rows:
     return np.unique(task.codes[task.in_folds < task.given.counts])
 
 
-def _label_features(task: Task, fold: Rows, errors: Floats) -> Any:
+def label_features(pair: Pair, y: Any, fold: Rows, errors: Floats) -> Any:
     """The pooled rows for the guess, with held-out scores for any words and rare levels."""
-    if sparse.issparse(task.pair.features[0]):
+    if sparse.issparse(pair.features[0]):
         return np.empty((len(fold), 0), np.float32)
-    features = [np.vstack(task.pair.features)]
-    if task.pair.blocks:
+    features = [np.vstack(pair.features)]
+    if pair.blocks:
         # A shop can make the model err without leaning towards any label.
-        scored = np.hstack([label_columns(task.y), label_columns(errors)])
-        features.append(held_out_scores(task.pair.blocks, scored, fold))
+        scored = np.hstack([label_columns(y), label_columns(errors)])
+        features.append(held_out_scores(pair.blocks, scored, fold))
     return forest_features([np.hstack(features)])
 
 
@@ -131,7 +133,7 @@ def _make_cases(task: Task, weights: Floats, cv: Any, prefit: Any, n_jobs: Any) 
     outputs = np.vstack(parts)[np.argsort(np.argsort(fold[kept], kind="stable"))]
     errors, predicted = np.zeros(len(labels)), outputs[: len(y), 0]
     errors[task.in_folds > 0] = np.abs(y - predicted) if classes is None else y != predicted
-    features = _label_features(task, fold, errors)
+    features = label_features(task.pair, task.y, fold, errors)
     # However many folds the user's model gets, five are enough for the guess.
     rows = PooledRows(features[kept], fold[kept] % 5, weights, task.given.seed)
     if classes is None:
@@ -140,13 +142,29 @@ def _make_cases(task: Task, weights: Floats, cv: Any, prefit: Any, n_jobs: Any) 
     return replace(cases, strays=_stray_codes(task))
 
 # %% ../../nbs/assess/11_estimate.ipynb #7f5edc31
+def suited_metric(scoring: Any, classes: Any) -> Metric:
+    """`get_metric`, unless it is for the other kind of label."""
+    metric = get_metric(scoring, classes)
+    if (metric.needs == "numbers") != (classes is None):
+        kind, own = ("classifier", "numbers") if classes is None else ("regressor", "classes")
+        raise ValueError(f"scoring={_name(scoring)!r} is for a {kind}, and the labels are {own}.")
+    return metric
+
+
+def name_scores(scoring: Any) -> Mapping[str, Any]:
+    """One score, a list or a dict of them, as a dict."""
+    if isinstance(scoring, Mapping):
+        return scoring
+    several = isinstance(scoring, list | tuple | set)
+    if not (named := {_name(each): each for each in (scoring if several else [scoring])}):
+        raise ValueError("scoring names no score.")
+    return named
+
+
 def _check_request(estimator: BaseEstimator, scoring: Any, classes: Any) -> Metric:
-    metric, model = get_metric(scoring, classes), type(estimator).__name__
-    kind, suits = (
-        ("regressor", is_regressor) if metric.needs == "numbers" else ("classifier", is_classifier)
-    )
-    if not suits(estimator):
-        raise ValueError(f"scoring={_name(scoring)!r} is for a {kind}, which {model} is not.")
+    metric, model = suited_metric(scoring, classes), type(estimator).__name__
+    if not (is_classifier(estimator) or is_regressor(estimator)):
+        raise ValueError(f"A score is for a classifier or a regressor, which {model} is not.")
     methods = {
         "probabilities": ["predict_proba"],
         "ranking": ["predict_proba", "decision_function"],
@@ -218,6 +236,13 @@ class ScoreEstimate:
         return self.value
 
     @property
+    def moved_by(self) -> str:
+        """Up to three columns whose effects are not lost in the interval, with those effects."""
+        least = (self.high - self.low) / 20
+        named = [(name, e) for name, e in self.column_effects.items() if abs(e) > least]
+        return ", ".join(f"{list_columns([name])} ({effect:+.2g})" for name, effect in named[:3])
+
+    @property
     def notes(self) -> list[str]:
         """What the estimate rests on, a sentence each."""
         notes = ["The estimate rests on a change of class shares."] * self.label_shift
@@ -232,15 +257,8 @@ class ScoreEstimate:
             notes.append(
                 f"About {self.labels_to_halve:,} random target labels would halve the interval."
             )
-        if named := [
-            c
-            for c, effect in self.column_effects.items()
-            if abs(effect) > (self.high - self.low) / 20
-        ]:
-            effects = (
-                f"{list_columns([name])} ({self.column_effects[name]:+.2g})" for name in named[:3]
-            )
-            notes.append(f"The columns that moved the score most: {', '.join(effects)}.")
+        if self.moved_by:
+            notes.append(f"The columns that moved the score most: {self.moved_by}.")
         if self.stray_labels:
             notes.append(f"Not scored, for too few rows: the labels {list(self.stray_labels)}.")
         return notes
@@ -295,8 +313,11 @@ def _stray_labels(task: Task, pos_label: Any) -> tuple[Any, ...]:
     return labels
 
 
-def _positive_class(task: Task, pos_label: Any) -> int | None:
-    classes = [] if task.classes is None else task.classes.tolist()
+def positive_class(classes: Any, pos_label: Any) -> int | None:
+    """The position of `pos_label` among the classes, if it is given."""
+    classes = [] if classes is None else classes.tolist()
+    if isinstance(pos_label, str):  # as a command line gives it, whatever the classes' type
+        pos_label = {as_word(name): name for name in classes}.get(pos_label, pos_label)
     if pos_label is not None and pos_label not in classes:
         raise ValueError(f"pos_label={pos_label!r} is not among the classes {classes}.")
     return None if pos_label is None else classes.index(pos_label)
@@ -306,12 +327,12 @@ def _positive_class(task: Task, pos_label: Any) -> int | None:
 class Assessment:
     """The evidence about one model, from which any of its scores can be estimated."""
 
-    task: Task
     evidence: Evidence
-    by_rows: Evidence | None  # with the groups ignored, if the target shares many of them
-    known: float
-    strays: tuple[Any, ...]
-    pair: Pair  # with the columns as the user knows them
+    pair: Pair | None  # with the columns as the user knows them, if there are any
+    kept: Rows  # the pooled rows of `pair` that the evidence is about
+    by_rows: Evidence | None = None  # with the groups ignored, if the target shares many of them
+    known: float = 0.0
+    strays: tuple[Any, ...] = ()
 
     def intervals(self, metric: Metric, labels: TargetLabels | None) -> tuple[Floats, Floats]:
         """The value of a metric's `function` with its ends: without the labels, and with them."""
@@ -323,8 +344,9 @@ class Assessment:
         return interval, interval if sharpened is None else sharpened
 
     def _effects(self, metric: Metric, source: float) -> dict[Any, float]:
-        kept = np.append(self.task.in_folds > 0, np.ones(len(self.evidence.groups.target), bool))
-        effects = column_effects(self.evidence, metric, self.pair, np.flatnonzero(kept))
+        if self.pair is None:
+            return {}
+        effects = column_effects(self.evidence, metric, self.pair, self.kept)
         return {
             name: metric.report(source + e) - metric.report(source) for name, e in effects.items()
         }
@@ -373,7 +395,7 @@ def assess(
     """Gather the evidence about copies of the task's model, or about a `fitted` one."""
     check_share("confidence", confidence)
     check_assumption(assume, task.classes)
-    positive, strays = _positive_class(task, pos_label), _stray_labels(task, pos_label)
+    positive, strays = positive_class(task.classes, pos_label), _stray_labels(task, pos_label)
     ratios, coverage = _weigh(task, ratio, diagnosis)
     consequence = "The estimate there is a guess, and the interval is widened to say so."
     announce(lambda: overlap_warning(coverage, consequence))
@@ -381,7 +403,8 @@ def assess(
     if task.classes is not None and assume != "covariate_shift":
         shares = task.class_shares(ratios, required=assume == "label_shift")
     counts, weights = task.given.counts[counted], (task.given.counts * ratios)[counted]
-    groups = task.related.subset(np.append(counted, np.ones(len(task.related.target), bool)))
+    kept = np.flatnonzero(np.append(counted, np.ones(len(task.related.target), bool)))
+    groups = task.related.subset(kept)
     rest = (
         np.flatnonzero(coverage.uncovered_rows),
         coverage.faulty_share,
@@ -397,9 +420,8 @@ def assess(
     known, by_rows = _known_groups(task.given) if fitted is None else 0.0, None
     if known > TOLERATED_SHARE and isinstance(cv, Integral):
         by_rows = gather(replace(task, given=replace(task.given, groups=None, groups_target=None)))
-    return Assessment(
-        task, gather(task), by_rows, known, strays, diagnosis.examined if diagnosis else task.pair
-    )
+    pair = diagnosis.examined if diagnosis else task.pair
+    return Assessment(gather(task), pair, kept, by_rows, known, strays)
 
 # %% ../../nbs/assess/11_estimate.ipynb #e13ea4fa
 def estimate_scores(
@@ -430,13 +452,8 @@ def estimate_scores(
         groups, groups_target = diagnosis.examined.groups, diagnosis.examined.groups_target
     rows = align_target(X, X_target), sample_weight, groups, groups_target
     task = _with_labels(make_task(estimator, X, y, *rows, random_state, fit_params=params), fitted)
-    if not isinstance(scoring, Mapping):
-        scoring = {
-            _name(each): each for each in ([scoring] if isinstance(scoring, str) else scoring)
-        }
-    metrics = {
-        name: _check_request(estimator, each, task.classes) for name, each in scoring.items()
-    }
+    named = name_scores(scoring).items()
+    metrics = {name: _check_request(estimator, each, task.classes) for name, each in named}
     labels = task.target_labels(y_target)
     found = assess(
         task,
@@ -528,6 +545,7 @@ def estimate_score(
     OverlapWarning
         If more than a tenth of the target lies outside the training data.
     """
+    check_estimator_kind(estimator)
     if scoring is None:
         scoring = "accuracy" if is_classifier(estimator) else "r2"
     return estimate_scores(

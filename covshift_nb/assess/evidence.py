@@ -151,6 +151,10 @@ class Evidence:
             return observed + np.array([0, -quantile, quantile]) * error
         return update(expected, scale, observed, error, self.confidence)
 
+    def seen(self, metric: Metric) -> Floats:
+        """`interval` with no allowance for a moved rule: what the columns and shares show."""
+        return self.interval(metric, dict.fromkeys(DRIFT, (0.0, 0.0)))
+
     def labels_to_halve(self, metric: Metric, interval: Floats) -> int:
         """About how many random labels would halve an interval; at most the whole target."""
         low, high = np.clip(interval[1:], *metric.limits)

@@ -22,7 +22,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import stats
 
-from ..core.inputs import Floats
+from ..core.inputs import Floats, take_rows
 from ..core.weights import effective_sample_size
 from ..tables.groups import Groups
 
@@ -38,6 +38,12 @@ class Cases:
     scores: Any = None  # (rows, classes): its probabilities, or decision values
     positive: int | None = None  # the one class to score, if not the usual ones
     strays: Any = ()  # the classes that no average over classes includes
+
+    def take(self, rows: Any, observed: Any) -> Cases:
+        """Some of the rows, of which the first have these `observed` options."""
+        per_row = ("labels", "chances", "predicted", "scores")
+        parts = {name: take_rows(getattr(self, name), rows) for name in per_row}
+        return replace(self, observed=observed, **parts)
 
 
 def corrected_mass(chances: Floats, observed: Any, weights: Floats, counts: Floats) -> Floats:

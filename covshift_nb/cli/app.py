@@ -6,9 +6,10 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['FILES_HELP', 'TrainFile', 'TargetFile', 'Out', 'Label', 'LabelsFile', 'TaskOption', 'SeedOption', 'Scheduler',
-           'READING_OPTIONS', 'make_app', 'DecimalMark', 'Task', 'Assumption', 'DateOrder', 'on_cluster',
-           'reads_tables', 'read_options', 'read_known_labels', 'read_arguments', 'progress', 'printable', 'run_app']
+__all__ = ['FILES_HELP', 'TrainFile', 'TargetFile', 'Out', 'Label', 'LabelsFile', 'TaskOption', 'Scores', 'Positive',
+           'AssumeOption', 'Confidence', 'SeedOption', 'Scheduler', 'READING_OPTIONS', 'make_app', 'DecimalMark',
+           'Task', 'Assumption', 'DateOrder', 'on_cluster', 'reads_tables', 'read_options', 'read_known_labels',
+           'read_arguments', 'progress', 'printable', 'say', 'say_written', 'run_app']
 
 # %% ../../nbs/cli/01_app.ipynb #0c9a88c5
 import codecs
@@ -16,8 +17,9 @@ import functools
 import inspect
 import itertools
 import sys
+import textwrap
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
 from importlib import import_module
@@ -106,6 +108,17 @@ LabelsFile = Annotated[
 TaskOption = Annotated[
     Task, typer.Option(help="auto takes text, or up to 20 whole numbers, for classes.")
 ]
+Scores = Annotated[
+    list[str] | None,
+    _option(
+        "--score", "NAME", "accuracy, roc_auc, f1, mae, rmse, ... Repeatable; the first leads."
+    ),
+]
+Positive = Annotated[
+    str | None, _option("--positive", "CLASS", "The class of interest, as for recall.")
+]
+AssumeOption = Annotated[Assumption, typer.Option(help="Name the kind of shift, if you know it.")]
+Confidence = Annotated[float, typer.Option(help="The level of the intervals.")]
 SeedOption = Annotated[int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="Random seed.")]
 Scheduler = Annotated[
     str | None, _option("--scheduler", "ADDRESS", "Work on this Dask cluster: tcp://HOST:8786.")
@@ -198,19 +211,23 @@ READING_OPTIONS = {
 }
 
 
-def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options that `read_arguments` looks for."""
+def reads_tables(
+    command: Callable[..., None], only: Iterable[str] = READING_OPTIONS
+) -> Callable[..., None]:
+    """Give a command the options that `read_arguments` looks for, or `only` some of them."""
     own = inspect.signature(command, eval_str=True).parameters
     added = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
-        for name, kind in READING_OPTIONS.items()
+        inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=READING_OPTIONS[name]
+        )
+        for name in only
     ]
 
     @functools.wraps(command)
     def with_options(**given: Any) -> None:
-        if not any(given[name] and given[name].is_dir() for name in ("train", "target")):
+        if not any(given.get(name) and given[name].is_dir() for name in ("train", "target")):
             for name in ("scheduler", "max_rows"):
-                if given[name] is not None:
+                if given.get(name) is not None:
                     option = name.replace("_", "-")
                     raise ValueError(
                         f"--{option} is for folders of Parquet files, and none is given."
@@ -260,9 +277,7 @@ def read_known_labels(context: typer.Context, inputs: Inputs, path: Path | None)
     )
 
 
-def read_arguments(
-    context: typer.Context, *, shared_only: bool = False, needs_label: bool = False
-) -> Inputs:
+def read_arguments(context: typer.Context, *, needs_label: bool = False, **keywords: Any) -> Inputs:
     """Read the `train` and `target` of a command that `reads_tables`, by its `label` and `seed`."""
     from covshift_nb.io.folders import read_any
     from covshift_nb.io.formats import SVMLIGHT, format_of
@@ -277,8 +292,7 @@ def read_arguments(
         Path(given["target"]) if "target" in given else None,
         options=options,
         target_options=target_options,
-        shared_only=shared_only,
-        **{name: given[name] for name in passed if name in given},
+        **{name: given[name] for name in passed if name in given} | keywords,
     )
 
 # %% ../../nbs/cli/01_app.ipynb #dce5c6c4
@@ -301,6 +315,21 @@ def progress(n_steps: int) -> Iterator[Callable[[str], None]]:
 def printable(text: object) -> str:
     """Text on one line, without control characters."""
     return "".join(c for c in " ".join(str(text).split()) if c.isprintable())
+
+
+def say(lines: Iterable[str]) -> None:
+    """Print lines, wrapped to a terminal's width."""
+    for line in lines:
+        indent = "  " if line.startswith("- ") else ""
+        print(textwrap.fill(printable(line), 96, subsequent_indent=indent, break_on_hyphens=False))
+
+
+def say_written(out: Path, names: Sequence[str]) -> None:
+    """Say which files were written, and which to open."""
+    from covshift_nb.io.outputs import describe_written
+
+    page = next(name for name in names if name.endswith(".html"))
+    print(f"\n{describe_written(out, names)}\nOpen {out / page} in a browser.")
 
 
 def run_app(app: typer.Typer, arguments: Sequence[str] | None = None) -> int:

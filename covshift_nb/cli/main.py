@@ -10,8 +10,7 @@ __all__ = ['app', 'RUN_FILES', 'DIAGNOSE_FILES', 'Model', 'run', 'diagnose', 'de
 
 # %% ../../nbs/cli/02_main.ipynb #f3b49d9d
 import shlex
-import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -19,24 +18,13 @@ from typing import Annotated
 import typer
 
 from . import app as shared
-from .app import make_app, printable, progress, read_arguments, run_app
+from .app import make_app, progress, read_arguments, run_app
+from .production import MONITOR_FILES, demo_monitor, monitor, predict
 from .reproduce import reproduce
 from .select import select
 
 # %% ../../nbs/cli/02_main.ipynb #dc9eaa14
 app = make_app()
-
-
-def _say(lines: Iterable[str]) -> None:
-    for line in lines:
-        indent = "  " if line.startswith("- ") else ""
-        print(textwrap.fill(printable(line), 96, subsequent_indent=indent, break_on_hyphens=False))
-
-
-def _say_written(out: Path, names: Sequence[str]) -> None:
-    from covshift_nb.io.outputs import describe_written
-
-    print(f"\n{describe_written(out, names)}\nOpen {out / 'report.html'} in a browser.")
 
 # %% ../../nbs/cli/02_main.ipynb #8414fb9c
 class Model(StrEnum):
@@ -48,6 +36,16 @@ class Model(StrEnum):
 
 RUN_FILES = ("predictions.csv", "weights.csv", "summary.json", "report.html")
 
+
+def _check_save(save: Path, out: Path, sources: Sequence[Path | None]) -> None:
+    from covshift_nb.io.outputs import check_destination
+    from covshift_nb.workflow.saving import check_model_folder
+
+    if out.resolve().is_relative_to(save.resolve()):
+        raise ValueError("--save needs a folder of its own, which --out is not and is not inside.")
+    check_model_folder(save)
+    check_destination(save.parent, [], sources)
+
 # %% ../../nbs/cli/02_main.ipynb #9885152e
 @app.command(epilog=shared.FILES_HELP)
 @shared.reads_tables
@@ -58,13 +56,17 @@ def run(
     out: shared.Out,
     label: shared.Label = None,
     target_labels: shared.LabelsFile = None,
-    assume: Annotated[
-        shared.Assumption, typer.Option(help="Name the kind of shift, if you know it.")
-    ] = shared.Assumption.AUTO,
+    save: Annotated[
+        Path | None,
+        typer.Option(metavar="MODEL", help="Keep the model, with both tables, in this folder."),
+    ] = None,
+    score: shared.Scores = None,
+    positive: shared.Positive = None,
+    assume: shared.AssumeOption = shared.Assumption.AUTO,
     model: Annotated[Model, typer.Option(help="auto picks by weighted validation.")] = Model.AUTO,
     task: shared.TaskOption = shared.Task.AUTO,
     adapt: Annotated[bool, typer.Option(help="--no-adapt fits an ordinary model.")] = True,
-    confidence: Annotated[float, typer.Option(help="The level of the intervals.")] = 0.9,
+    confidence: shared.Confidence = 0.9,
     seed: shared.SeedOption = 0,
 ) -> None:
     """Predict the target's labels, and say how far to trust them.
@@ -77,6 +79,7 @@ def run(
     """
     from covshift_nb.core.notices import one_call
     from covshift_nb.io.every_row import for_every_row, result_names
+    from covshift_nb.io.later_files import describe_reading
     from covshift_nb.io.outputs import can_replace, check_destination, write_outputs
     from covshift_nb.io.results import analysis_files, terminal_lines
     from covshift_nb.io.target_labels import rows_to_label
@@ -84,6 +87,8 @@ def run(
 
     sources = [train, target, target_labels]
     check_destination(out, result_names(RUN_FILES, train, target), sources)
+    if save is not None:
+        _check_save(save, out, sources)
     with progress(len(STEPS) + 3) as begin:
         begin("Reading the files")
         inputs = read_arguments(context, needs_label=True)
@@ -93,6 +98,8 @@ def run(
                 X_target=inputs.X_target,
                 y_target=shared.read_known_labels(context, inputs, target_labels),
                 assume=assume.value,
+                scoring=score or None,
+                pos_label=positive,
                 **inputs.related,
                 task=task.value,
                 model=model.value,
@@ -111,8 +118,15 @@ def run(
             files |= {} if sample is None else {"to_label.csv": sample}
         files = for_every_row(files, inputs, analysis.diagnosis, analysis.predictor)
         names = write_outputs(out, files, sources)
-    _say(terminal_lines(inputs, analysis.diagnosis, analysis))
-    _say_written(out, names)
+        if save is not None:
+            keys = {name: context.params[name] for name in ("id_column", "group")}
+            analysis.save(
+                save, reading=describe_reading(inputs, shared.read_options(context)[1], **keys)
+            )
+    shared.say(terminal_lines(inputs, analysis.diagnosis, analysis))
+    shared.say_written(out, names)
+    if save is not None:
+        print(f"The model is in {save}. Use it with: covshift predict {save} NEW --out DIR")
 
 # %% ../../nbs/cli/02_main.ipynb #a4eaa54b
 DIAGNOSE_FILES = ("columns.csv", "coverage.csv", "weights.csv", "summary.json", "report.html")
@@ -156,8 +170,8 @@ def diagnose(
         files = diagnosis_files(inputs, found, f"From {train.name} to {target.name}")
         begin("Writing the results")
         names = write_outputs(out, for_every_row(files, inputs, found), [train, target])
-    _say(terminal_lines(inputs, found, None))
-    _say_written(out, names)
+    shared.say(terminal_lines(inputs, found, None))
+    shared.say_written(out, names)
 
 # %% ../../nbs/cli/02_main.ipynb #eeb9ba8e
 @app.command()
@@ -173,7 +187,7 @@ def demo(
     from covshift_nb.datasets import make_selection_bias
     from covshift_nb.io.outputs import check_destination, write_outputs
 
-    check_destination(out, RUN_FILES, [])
+    check_destination(out, [*RUN_FILES, *MONITOR_FILES], [])
     cancer = load_breast_cancer(as_frame=True)
     labels = cancer.target_names[cancer.target]
     sample = make_selection_bias(
@@ -185,7 +199,7 @@ def demo(
     }
     write_outputs(out, tables)
     command = ["run", *(str(out / name) for name in tables), "--label", "tumour", "--out", str(out)]
-    _say(
+    shared.say(
         [
             "A screening programme, which finds mostly small tumours, has diagnosed "
             f"{len(sample.y)} of them. How will its model do on {len(sample.y_target)} "
@@ -196,8 +210,13 @@ def demo(
     app(command, standalone_mode=False)
     accuracy = (pd.read_csv(out / "predictions.csv")["prediction"] == sample.y_target).mean()
     print(f"\nThe demo kept the target's labels back. By them, the accuracy is {accuracy:.3f}.")
+    command = demo_monitor(out)
+    print(f"\n$ covshift {shlex.join(command)}\n", flush=True)
+    app(command, standalone_mode=False)
 
 # %% ../../nbs/cli/02_main.ipynb #fa68aa38
+app.command(epilog=shared.FILES_HELP)(predict)
+app.command(epilog=shared.FILES_HELP)(monitor)
 app.command(epilog=shared.FILES_HELP)(select)
 app.command()(reproduce)
 

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['unfitted_copy', 'check_prefit', 'check_learns']
+__all__ = ['unfitted_copy', 'check_estimator_kind', 'check_prefit', 'check_learns']
 
 # %% ../../nbs/core/14_copies.ipynb #5c6d2eec
 from typing import Any
@@ -42,8 +42,21 @@ def _is_frozen_model(part: Any) -> bool:
     return isinstance(part, FrozenEstimator) and (is_classifier(part) or is_regressor(part))
 
 
+def check_estimator_kind(estimator: Any) -> None:
+    """Refuse a model that scikit-learn cannot copy or ask, and say what to do with it."""
+    if isinstance(estimator, type):
+        raise TypeError(f"Pass an estimator, such as {estimator.__name__}(), and not its class.")
+    if not (hasattr(estimator, "get_params") and hasattr(estimator, "fit")):
+        raise TypeError(
+            f"This {type(estimator).__name__} is not a scikit-learn estimator. To estimate its "
+            "score, add its probabilities or predictions to both tables as columns, and call "
+            "monitor(reference, target, label=..., probability=...), or with prediction=."
+        )
+
+
 def check_prefit(estimator: Any, prefit: bool | None, as_it_is: str, refitted: str) -> bool:
     """Whether to assess the estimator as it is; the strings are how the caller says either."""
+    check_estimator_kind(estimator)
     if prefit:
         check_is_fitted(estimator)
         return True

@@ -16,3 +16,4 @@ from .amazon import load_amazon as load_amazon
 from .cora import load_cora as load_cora
 from .corpus import make_corpus as make_corpus
 from .natural import load_natural_shifts as load_natural_shifts
+from .enron import load_enron as load_enron

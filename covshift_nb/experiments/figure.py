@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from .gains import Scores
-from .methods import BASELINE, CONTROL, METHODS
+from .methods import BASELINE, CONTROL, METHODS, SELF_TRAINING
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,6 +25,7 @@ COMPARISONS = [(method, BASELINE) for method in METHODS if method != BASELINE] +
     ("integrated log", "two-stage log"),
     ("integrated exp", "two-stage exp"),
     ("integrated exp", CONTROL),
+    (SELF_TRAINING, BASELINE),
 ]
 
 
@@ -40,6 +41,7 @@ def gain_table(runs: pd.DataFrame, relative: bool) -> pd.DataFrame:
             | scores.compare(method, other, size)._asdict()
             | {"domain_gain": on_domain.compare(method, other, size).gain, "relative": relative}
             for method, other in COMPARISONS
+            if method in means
         ]
     return pd.DataFrame(rows).astype({"size": "Int64"})
 
@@ -61,15 +63,15 @@ def format_gains(gains: pd.DataFrame, by: str = "size", against: str = BASELINE)
 
 # %% ../../nbs/experiments/07_figure.ipynb #0a5a2afa
 PANELS = {
-    "against the references": ["integrated log", "integrated exp", "KMM", "KDE"],
+    "against the references": ["integrated log", "integrated exp", "KMM", "KDE", SELF_TRAINING],
     "exponential loss": ["integrated exp", "two-stage exp", CONTROL],
     "logistic loss": ["integrated log", "two-stage log"],
 }
 
 
 def _draw_curve(ax: Axes, rows: pd.DataFrame, method: str, nudge: float) -> None:
-    position = list(METHODS).index(method)
-    style: dict[str, Any] = {"color": f"C{position - 1}", "marker": " osv^DXP"[position], "ms": 5}
+    position = [*METHODS, SELF_TRAINING].index(method)
+    style: dict[str, Any] = {"color": f"C{position - 1}", "marker": " osv^DXP*"[position], "ms": 5}
     sizes, gains = rows["size"].to_numpy(float) * nudge, rows["gain"].to_numpy()
     label = method
     if method == "KDE":
@@ -97,7 +99,7 @@ def plot_gains(gains: pd.DataFrame, figure: Figure) -> None:
         sizes = rows["size"].unique().tolist()
         for ax, (title, methods) in zip(axes, PANELS.items(), strict=True):
             ax.axhline(0, color="black", lw=0.8)
-            for place, method in enumerate(methods):
+            for place, method in enumerate(m for m in methods if m in set(rows["method"])):
                 _draw_curve(ax, rows[rows["method"] == method], method, 1.04 ** (place - 1))
             ax.set(xscale="log", xlabel="target rows", title=f"{task}: {title}")
             ax.set_xticks(sizes, sizes, fontsize=8)

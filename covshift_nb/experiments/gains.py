@@ -72,7 +72,7 @@ class Scores:
 
     def compare(self, method: str, other: str = BASELINE, size: int | None = None) -> Gain:
         """The gain of `method` over `other` at one size, or over all sizes together."""
-        table = self.at(size)
+        table = self.at(size)[[method, other]].dropna()
         rise = table[method] - table[other]
         unit = 1 - table[other] if self.relative else pd.Series(1.0, rise.index)
         mean_unit = unit.mean() or np.nan

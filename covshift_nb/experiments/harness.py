@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from .methods import Grid, Setting
+from .methods import SELF_TRAINING, Grid, Setting
 from .runner import Runner
 from .trials import Pair, Trial
 
@@ -39,6 +39,8 @@ class Experiment:
         The number of training rows to draw (None is all), and a name in `SCALINGS`.
     relative
         Whether a gain is the share by which 1 - AUC falls, or else the rise in AUC.
+    self_trained_draws
+        On how many of the draws of each pair and size to run self-training too.
     """
 
     name: str
@@ -49,6 +51,7 @@ class Experiment:
     n_train: int | None = None
     scaling: str = "none"
     relative: bool = True
+    self_trained_draws: int = 0
     seed: int = 0
 
     def trial(self, pair: Pair, size: int, draw: int, settings: Sequence[Setting]) -> Trial:
@@ -94,8 +97,11 @@ def run_experiment(experiment: Experiment, runner: Runner | None = None) -> Outc
     trials = [experiment.trial(pair, size, draw, grid) for pair, size, draw in draws]
     tuning, tuning_seconds = _run_round(trials, runner, f"{experiment.name}: tuning")
     chosen = {key: best_settings(tuning, *key) for key in product(groups, experiment.draws)}
+    taught = [Setting(SELF_TRAINING, 0.0, 0.0, 0.0)]
     trials = [
-        experiment.trial(pair, size, draw, chosen[group, size])
+        experiment.trial(
+            pair, size, draw, chosen[group, size] + taught * (draw < experiment.self_trained_draws)
+        )
         for pair, group in experiment.pairs.items()
         for size, count in experiment.draws.items()
         for draw in range(count)

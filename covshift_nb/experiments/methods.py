@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['BASELINE', 'CONTROL', 'METHODS', 'SOLVER_TOLERANCE', 'Method', 'Setting', 'Grid', 'make_estimator', 'Fit',
-           'fit_settings']
+__all__ = ['BASELINE', 'CONTROL', 'METHODS', 'SELF_TRAINING', 'SELF_TRAINED_LEARNER', 'SOLVER_TOLERANCE', 'Method', 'Setting',
+           'Grid', 'make_estimator', 'Fit', 'fit_self_training', 'fit_settings']
 
 # %% ../../nbs/experiments/02_methods.ipynb #d1f299cf
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,15 +16,18 @@ from itertools import groupby, product
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
 
 from ..core.design import Basis, Design, Scorer, make_design
 from ..core.inputs import Floats, Matrix
-from ..core.notices import one_call
+from ..core.notices import ignoring, one_call
 from ..core.solver import Solution, minimize
 from ..core.weights import WeightScale
 from ..learners.classifiers import class_signs, classifier_term
 from ..learners.integrated import IntegratedClassifier
 from ..learners.integrated_objective import integrated_objective, integrated_start
+from ..learners.transductive import TransductiveClassifier
 from ..learners.two_stage import TwoStageClassifier
 from ..ratios.kde import KDERatio
 from ..ratios.kmm import KMM
@@ -50,6 +53,17 @@ METHODS = {
     "KMM": Method("log_loss", "kmm"),
     "KDE": Method("log_loss", "kde"),
     CONTROL: Method("exponential", "none"),
+}
+
+
+# Not of the paper, and not tuned: it runs as in its own benchmark, around this learner.
+SELF_TRAINING = "self-training"
+SELF_TRAINED_LEARNER = {
+    "C": 30,
+    "solver": "liblinear",
+    "dual": True,
+    "tol": 0.03,
+    "random_state": 0,
 }
 
 
@@ -158,6 +172,14 @@ class Fit(NamedTuple):
     converged: bool
 
 
+def fit_self_training(X: Matrix, y: Any, X_target: Matrix) -> Fit:
+    """`TransductiveClassifier` with its defaults."""
+    with one_call(judged=True), ignoring(ConvergenceWarning):
+        model = TransductiveClassifier(LogisticRegression(**SELF_TRAINED_LEARNER))
+        line = model.fit(X, y > 0, X_target=X_target).estimator_
+    return Fit(Scorer(np.append(line.coef_, line.intercept_)[None]), np.ones(len(y)), True)
+
+
 def fit_settings(
     X: Matrix, y: Any, X_target: Matrix, settings: Iterable[Setting], n_components: int | None
 ) -> Iterator[Fit]:
@@ -167,6 +189,9 @@ def fit_settings(
         design = make_design(samples, _basis(gamma, n_components))
         known: dict[tuple[str, float], Floats] = {}
         for (name, shift), path in groupby(same_kernel, lambda s: (s.method, s.shift)):
+            if name == SELF_TRAINING:
+                yield fit_self_training(X, y, X_target)
+                continue
             stage = METHODS[name].weights, shift
             if stage[0] != "integrated" and stage not in known:
                 known[stage] = _first_stage(*stage, design, samples)

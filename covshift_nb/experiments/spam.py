@@ -6,22 +6,35 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['WORD_GRID', 'task_a', 'task_b', 'claims', 'word_variations', 'reproduce']
+__all__ = ['WORD_GRID', 'NEARBY_SHARES', 'mixed_mail', 'task_a', 'task_b', 'claims', 'word_variations', 'mixture_variations',
+           'reproduce']
 
 # %% ../../nbs/experiments/09_spam.ipynb #c235b7f1
 from dataclasses import replace
 from itertools import permutations
+from typing import Any
 
+from ..core.notices import warn_caller
+from ..datasets.files import is_available
 from ..datasets.spam import load_spam
 from .gains import Finding, Scores, alike, beats, gains_as_much
 from .harness import Experiment, with_hindsight
 from .methods import BASELINE, Grid
+from .mixed_mail import mixed_pairs
 from .protocol import Report, Request
 from .studies import DISCRIMINATIVE, Study, report_studies, require_data
 from .trials import Pair
 
 # %% ../../nbs/experiments/09_spam.ipynb #193b3cad
 WORD_GRID = Grid(C=(0.1, 1, 10, 100, 1e3, 1e4), C_shift=(0.01, 0.1, 1, 10, 100), bound=(2, 1000))
+
+
+def mixed_mail() -> Experiment:
+    """From mail of many sources to each Enron inbox, tuned on the next."""
+    # The paper's numbers of draws from 1,024 mails on, and fewer below.
+    draws = {32: 80, 64: 40, 128: 20, 256: 20, 512: 20, 1024: 20, 2048: 10}
+    shared: dict[str, Any] = {"tuning_draws": 1, "n_train": 1000, "scaling": "tf-idf"}
+    return Experiment("mixed mail", mixed_pairs(), draws, WORD_GRID, self_trained_draws=5, **shared)
 
 
 def task_a() -> Experiment:
@@ -79,10 +92,34 @@ def word_variations(main: Experiment) -> dict[str, Experiment]:
     }
 
 
+NEARBY_SHARES = (0, 0.05, 0.1, 0.2, 0.35, 0.5)
+
+
+def mixture_variations(main: Experiment) -> dict[str, Experiment]:
+    """At 1,024 mails: other tuning, fewer mails, and other shares of mail that is not public."""
+    main = replace(main, draws={1024: 5}, self_trained_draws=0)
+    names, usual = (
+        ["as above", "tuned with hindsight", "larger C", "100 training rows"],
+        word_variations(main),
+    )
+    mixed = {f"{s:.0%} not public": replace(main, pairs=mixed_pairs((s, s))) for s in NEARBY_SHARES}
+    return {name: usual[name] for name in names} | mixed
+
+
 def reproduce(request: Request) -> Report:
-    """The spam experiment on tasks "a" and "b"."""
-    tasks = {"a": task_a, "b": task_b}
+    """The spam experiment on the tasks "enron", "a" and "b"."""
+    tasks = {
+        "enron": (mixed_mail, mixture_variations),
+        "a": (task_a, word_variations),
+        "b": (task_b, word_variations),
+    }
     chosen = request.choose(list(tasks))
-    require_data("spam", request)
-    studies = (Study(tasks[name](), claims, word_variations) for name in chosen)
+    if not request.only and not is_available("enron"):
+        warn_caller(
+            "The Enron counts are not in COVSHIFT_DATA, so that task is left out.", UserWarning
+        )
+        chosen.remove("enron")
+    if chosen != ["enron"]:
+        require_data("spam", request)
+    studies = (Study(tasks[name][0](), claims, tasks[name][1]) for name in chosen)
     return report_studies("spam", studies, request)

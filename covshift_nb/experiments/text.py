@@ -6,9 +6,11 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['cora', 'claims', 'reproduce']
+__all__ = ['cora', 'claims', 'paper_variations', 'reproduce']
 
 # %% ../../nbs/experiments/10_text.ipynb #685a0f68
+from dataclasses import replace
+
 from sklearn.feature_extraction.text import CountVectorizer
 
 from ..datasets.cora import load_cora
@@ -21,13 +23,24 @@ from .studies import Study, report_studies
 from .trials import Pair
 
 # %% ../../nbs/experiments/10_text.ipynb #84365fe5
-def cora() -> Experiment:
-    """From the papers before 1996 to the later ones, tuned on the step from 1994 to 1995."""
+def cora(words: int | None = None, gap: int = 0) -> Experiment:
+    """From the papers before 1996 to the later ones, tuned on the step from 1994 to 1995.
+
+    Each paper may be cut to its first `words`, and `gap` years dropped on either side of 1996.
+    """
     papers, labels = load_cora()
     # This only numbers the words. A word that no drawn paper has plays no part in a fit.
-    X, y = CountVectorizer().fit_transform(papers["text"]), labels.to_numpy()
+    X, y = (
+        CountVectorizer().fit_transform(papers["text"].str.split().str[:words].str.join(" ")),
+        labels.to_numpy(),
+    )
     year = papers["year"].to_numpy()
-    older, newer, early, last = year < 1996, year >= 1996, year < 1995, year == 1995
+    older, newer, early, last = (
+        year < 1996 - gap,
+        year >= 1996 + gap,
+        year < 1995 - gap,
+        year == 1995 - gap,
+    )
     tested = Pair("before 1996", "from 1996", X[older], y[older], X[newer], y[newer])
     tuning = Pair("before 1995", "1995", X[early], y[early], X[last], y[last])
     draws = {32: 80, 64: 40, 128: 20, 256: 20, 512: 20, 1024: 20}
@@ -46,7 +59,18 @@ def claims(scores: Scores) -> dict[str, Finding]:
     } | {"KMM does not beat the baseline": Finding(kmm.ours, opposite)}
 
 
+def paper_variations(main: Experiment) -> dict[str, Experiment]:
+    """Those of the spam experiment, and other readings of what the paper leaves open."""
+    usual = word_variations(main)
+    base = usual["as above"]
+    return usual | {
+        "all training rows": replace(base, n_train=None),
+        "first ten words": replace(base, pairs=cora(words=10).pairs),
+        "two years apart": replace(base, pairs=cora(gap=1).pairs),
+    }
+
+
 def reproduce(request: Request) -> Report:
     """The text experiment. Its table is never downloaded, as it has no public address."""
     request.choose(["cora"])
-    return report_studies("text", [Study(cora(), claims, word_variations)], request)
+    return report_studies("text", [Study(cora(), claims, paper_variations)], request)

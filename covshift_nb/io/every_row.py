@@ -137,7 +137,7 @@ def for_every_row(
         files[_as_folder(name)] = partial(_write_folder, writer, folder, known)
     (train, target), summary = inputs.folders, files["summary.json"]
     files["summary.json"] = summary | {
-        "train_rows": train.n_rows if train else sizes[0],
+        "train_rows": train.n_rows if train else sizes.get(0, found.n_train),
         "target_rows": target.n_rows if target else sizes[1],
     }
     return files

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 # %% auto #0
 __all__ = ['PART_CELLS', 'Positions', 'Part', 'list_parts', 'usable_rows', 'Folder', 'own_names', 'sample_folder',
-           'SampledInputs', 'read_any']
+           'SampledInputs', 'whole_target', 'read_any']
 
 # %% ../../nbs/io/03_folders.ipynb #a4943c68
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -28,6 +28,7 @@ from covshift_nb.io.tables import (
     FeatureReader,
     Inputs,
     Names,
+    has_values,
     read_inputs,
     reading,
     unlabelled_note,
@@ -201,21 +202,48 @@ def _show_counters(X: pd.DataFrame, folder: Folder, reader: FeatureReader) -> No
         renumber_counters(X, reader(from_arrow(head, start + 1)))
 
 
+def _read_part(reader: FeatureReader, part: Part) -> pd.DataFrame:
+    with reading(part.path):
+        table = part.read(own_names(part, list(reader.spellings)))
+        X = reader(from_arrow(table, np.arange(part.n_rows) + part.start + 1))
+    return X[has_values(X)]
+
+
+def whole_target(inputs: Inputs) -> Any:
+    """The target as a frame, or for a folder as Dask's tasks that read each of its parts."""
+    if not isinstance(inputs, SampledInputs) or (folder := inputs.folders[1]) is None:
+        return inputs.X_target
+    from dask.delayed import delayed
+
+    return [delayed(partial(_read_part, inputs.readers[1], part))() for part in folder.parts]
+
+
 def read_any(
     train: Path,
     target: Path | None = None,
     *,
     max_rows: int = SAMPLED_ROWS,
     seed: int = 0,
+    stored: RawTable | None = None,
     **keywords: Any,
 ) -> Inputs:
-    """`read_inputs` for files or folders. Of a folder it reads at most `max_rows` rows."""
+    """`read_inputs` for files or folders. Of a folder it reads at most `max_rows` rows.
+
+    `stored` are the training rows of a saved model, whose folder `train` then is.
+    """
     options = keywords.get("options") or ReadOptions()
+
+    def sample(path: Path | None, label: str | None) -> tuple[Any, Any]:
+        is_folder = path and path.is_dir()
+        return (
+            sample_folder(path, label, options, max_rows, seed)
+            if path and is_folder
+            else (None, None)
+        )
+
     sampled = [
-        sample_folder(path, label, options, max_rows, seed)
-        if path and path.is_dir()
-        else (None, None)
-        for path, label in [(train, keywords.get("label")), (target, None)]
+        (None, stored) if stored else sample(train, keywords.get("label")),
+        sample(target, None),
     ]
     folders, opened = zip(*sampled, strict=True)
     inputs = read_inputs(train, target, opened=opened, **keywords)

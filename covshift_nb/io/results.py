@@ -6,7 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['SUMMARISED_WORDS', 'in_place', 'row_table', 'summarise', 'diagnosis_files', 'analysis_files', 'terminal_lines']
+__all__ = ['SUMMARISED_WORDS', 'in_place', 'row_table', 'summarise', 'diagnosis_files', 'analysis_files', 'monitor_files',
+           'terminal_lines']
 
 # %% ../../nbs/io/05_results.ipynb #db9bc41a
 from collections.abc import Sequence
@@ -20,8 +21,10 @@ from numpy.typing import NDArray
 from .. import __version__
 from .tables import Inputs
 from ..report.html import describe_score, render_report
+from ..tables.cells import as_word
 from ..workflow.analysis import Analysis
 from ..workflow.diagnosis import Diagnosis
+from ..workflow.monitor import Monitor
 
 # %% ../../nbs/io/05_results.ipynb #fb84ee5a
 def in_place(table: pd.DataFrame, n_rows: int) -> pd.DataFrame:
@@ -102,6 +105,7 @@ def analysis_files(inputs: Inputs, analysis: Analysis, title: str) -> dict[str, 
     report = render_report(
         found,
         title=title,
+        label=analysis.predictor.basis.label,
         scores=list(analysis.scores.values()),
         actions=analysis.actions,
         candidates=analysis.choice.comparison,
@@ -115,6 +119,18 @@ def analysis_files(inputs: Inputs, analysis: Analysis, title: str) -> dict[str, 
     }
 
 # %% ../../nbs/io/05_results.ipynb #44b4866c
+def monitor_files(found: Monitor, title: str) -> dict[str, Any]:
+    """The files of `covshift monitor`, for `write_outputs`."""
+    table = found.table.rename(index=as_word).reset_index()
+    figures = ("alert", "latest_alert", "reference", "tolerance", "notes")
+    summary = {"version": __version__} | {name: getattr(found, name) for name in figures}
+    return {
+        "monitor.html": found.to_html(title=title),
+        "monitor.csv": table,
+        "monitor.json": summary | {"periods": table.to_dict("records")},
+    }
+
+
 def terminal_lines(inputs: Inputs, found: Diagnosis, analysis: Analysis | None) -> Sequence[str]:
     """The verdict, the findings and, after a run, the score and what was done."""
     lines = [f"Verdict: {found.verdict}. {found.summary}"]

@@ -134,6 +134,15 @@ class FeatureReader:
 
     spellings: dict[str, Spelling]
     declared: dict[str, str]  # "codes", "text" or "number"
+    renamed: dict[str, dict[str, str]] = field(default_factory=dict)  # codes, by column
+
+    def rename(self, X: pd.DataFrame) -> pd.DataFrame:
+        """Rows with the codes that a saved model knows."""
+        for name, codes in self.renamed.items():
+            X[name] = X[name].map(
+                {code: codes.get(code, code) for code in X[name].dropna().unique()}
+            )
+        return X
 
     def __call__(self, table: RawTable) -> pd.DataFrame:
         names, columns = Names(list(table.cells.columns)), {}
@@ -144,7 +153,7 @@ class FeatureReader:
             columns[name] = values.astype("category") if is_category else values
         X = pd.DataFrame(columns)
         X.attrs["kinds"] = {name: kind for name, kind in self.declared.items() if kind != "codes"}
-        return X
+        return self.rename(X)
 
 
 def _declared_kinds(names: Names, options: ReadOptions) -> dict[str, str]:
@@ -174,10 +183,25 @@ def _make_readers(
 ) -> list[FeatureReader]:
     declared = {name: declared[name] for name in features if name in declared}
     settled = [_settle(sources, name, declared, options) for name in features]
-    by_source = zip(*settled, strict=True)
+    by_source = [[each[place] for each in settled] for place in range(len(sources))]
     return [FeatureReader(dict(zip(features, own, strict=True)), declared) for own in by_source]
 
 # %% ../../nbs/io/02_tables.ipynb #45f4041c
+def _add_column(
+    sources: Sequence[_Source],
+    readers: Sequence[FeatureReader],
+    name: str,
+    kind: str | None,
+    options: ReadOptions,
+) -> None:
+    """Have a column read by the readers of those files that have it."""
+    if having := [at for at, source in enumerate(sources) if source.names.get(name)]:
+        declared = {name: kind} if kind else {}
+        spellings = _settle([sources[at] for at in having], name, declared, options)
+        for at, spelling in zip(having, spellings, strict=True):
+            readers[at].spellings[name] = spelling
+
+
 def _spelt_label(
     source: _Source, name: str, declared: dict[str, str], options: ReadOptions
 ) -> pd.Series:
@@ -257,14 +281,18 @@ def _listed(names: Sequence[str]) -> str:
 
 
 def _choose_features(
-    names: Names, label: str | None, keys: Sequence[str | None], ignore: Sequence[str]
+    names: Names,
+    label: str | None,
+    keys: Sequence[str | None],
+    ignore: Sequence[str],
+    optional: bool,
 ) -> list[str]:
     aside = {names.find(name) for name in (label, *ignore) if name is not None}
     for option, key in zip(["--id", "--group"], keys, strict=True):
         if key and label and names.get(key) == names.find(label):
             raise ValueError(f"the column {label!r} cannot be both --label and {option}.")
     aside |= {names.get(key) or key for key in keys if key}
-    if not (features := [name for name in names.exact if name not in aside]):
+    if not (features := [name for name in names.exact if name not in aside]) and not optional:
         raise ValueError("no column is left to learn from. Is the separator a comma, ; or tab?")
     return features
 
@@ -374,6 +402,7 @@ def read_inputs(
     options: ReadOptions | None = None,
     target_options: ReadOptions | None = None,
     shared_only: bool = False,
+    named: Sequence[str] = (),
     opened: Sequence[RawTable | None] = (None, None),
 ) -> Inputs:
     """Read a training file and, if given, a target file.
@@ -392,6 +421,8 @@ def read_inputs(
     shared_only : bool
         Training columns that the target lacks are left out, with a note. Unless this is set, a
         target that lacks more than half of them is an error.
+    named : sequence of str
+        Columns to read from whichever file has them, under these names, beside the features.
     opened : pair of RawTable or None
         The cells of `train` and of `target`, where they have been read already.
 
@@ -415,7 +446,8 @@ def read_inputs(
     notes = [f"{source.path.name}: {note}" for source in sources for note in source.table.notes]
     with reading(train):
         declared = _declared_kinds(first.names, options)
-        features = _choose_features(first.names, label, keys, ignore)
+        apart = [name for name in named if first.names.get(name)]
+        features = _choose_features(first.names, label, keys, [*ignore, *apart], bool(named))
         label = label and first.names.find(label)
         y = None if label is None else _read_label(first, label, declared, options)
         if group is not None and first.column(group) is None:
@@ -424,10 +456,12 @@ def read_inputs(
         raise ValueError(f"No file has the column {id_column!r} that --id names.")
     if target is not None:
         with reading(target):
-            aside = [name for name in (*keys, *ignore) if name]
+            aside = [name for name in (*keys, *ignore, *named) if name]
             features, unmatched = _match_target(
                 features, sources[1].names, label, aside, shared_only
             )
         notes += unmatched
     readers = _make_readers(sources, features, declared, options)
+    for name in named:
+        _add_column(sources, readers, name, declared.get(first.names.get(name) or name), options)
     return _assemble(sources, readers, y, id_column, _read_groups(sources, *keys, options), notes)

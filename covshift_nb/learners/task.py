@@ -22,6 +22,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
+from ..core.copies import check_estimator_kind
 from covshift_nb.core.inputs import (
     Floats,
     Rows,
@@ -221,6 +222,7 @@ def make_task(
     **keywords: Any,
 ) -> Task:
     """Check what can be checked without the estimator. The other arguments are `check_pair`'s."""
+    check_estimator_kind(estimator)
     if get_tags(estimator).input_tags.pairwise:
         raise ValueError("A precomputed kernel or distance cannot be adapted: pass the rows.")
     if y is None and get_tags(estimator).target_tags.required:

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 # %% auto #0
 __all__ = ['ASSUMPTIONS', 'SHARE_ROWS', 'DENSE_VARIANCE', 'SPARSE_VARIANCE', 'STRICT_LEVEL', 'LOOSE_LEVEL', 'LEAST_ODDS',
-           'OVERSHOOT_LEVEL', 'MIN_CLASS_ROWS', 'LEAST_RATIO', 'check_assumption', 'reweigh', 'Mixture', 'ClassShares',
-           'estimate_class_shares']
+           'TESTABLE_ROWS', 'OVERSHOOT_LEVEL', 'MIN_CLASS_ROWS', 'LEAST_RATIO', 'check_assumption', 'reweigh',
+           'Mixture', 'ClassShares', 'estimate_class_shares']
 
 # %% ../../nbs/ratios/19_label_shift.ipynb #c40b8e49
 from dataclasses import dataclass
@@ -140,6 +140,9 @@ STRICT_LEVEL, LOOSE_LEVEL = 0.01, 0.1
 # A smaller change of the odds gains little if it is real, and the one natural shift that passed
 # the test with such a change was harmed by it.
 LEAST_ODDS = 2.0
+# On fewer training rows the tests cannot tell the stories apart. Selection from tables of 60 to 110
+# rows passed for label shift, and cost the adapted classifier up to a sixth of its error.
+TESTABLE_ROWS = 200
 # Selection along the log odds vetoes label shift at this level, and so costs a twentieth of the
 # true ones. At the strict level, 100 target rows seldom showed it.
 OVERSHOOT_LEVEL = 0.05
@@ -158,6 +161,7 @@ class ClassShares:
     mixture_p_value: float  # for "nothing else differs"
     overshoot_p_value: float  # for "the log odds have moved no further than the shares imply"
     shifted: bool  # whether the weights show a shift
+    size: float  # the effective training rows
 
     @property
     def possible(self) -> bool:
@@ -169,7 +173,9 @@ class ClassShares:
         ratios = self.ratios()[self.train > 0]
         far = ratios.max() >= LEAST_ODDS * ratios.min()
         fits = self.possible and self.overshoot_p_value > OVERSHOOT_LEVEL
-        return bool(fits and far and self.moved_p_value < LOOSE_LEVEL)
+        return bool(
+            fits and far and self.size >= TESTABLE_ROWS and self.moved_p_value < LOOSE_LEVEL
+        )
 
     def ratios(self, shares: Floats | None = None) -> Floats:
         """Each class's weight, for the estimated shares or for others."""
@@ -208,9 +214,8 @@ def estimate_class_shares(
     scores = np.column_stack([onward, leftover, dense, (chances - chances.mean(axis=0)) ** 2])
     z = _excesses(mixture, influence, scores)
     covariance, place = by_group.T @ by_group, np.eye(n_classes)[:, common]
-    moved = _moved_p_value(
-        before, mixture.shares, covariance, effective_sample_size(counts, groups.train)
-    )
+    size = effective_sample_size(counts, groups.train)
+    moved = _moved_p_value(before, mixture.shares, covariance, size)
     shifted = not are_even(ratios[pair.counts > 0])
     return ClassShares(
         place @ before,
@@ -220,4 +225,5 @@ def estimate_class_shares(
         _mixture_p_value(z[1:]),
         float(stats.norm.sf(z[0])),
         shifted,
+        size,
     )

@@ -6,7 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['VERDICTS', 'figure_text', 'describe_score', 'Picture', 'render_overview', 'render_report']
+__all__ = ['VERDICTS', 'figure_text', 'score_title', 'is_unknown', 'describe_score', 'interval_text', 'Picture', 'make_picture',
+           'render_template', 'render_overview', 'render_report']
 
 # %% ../../nbs/report/03_html.ipynb #69026a0e
 from base64 import b64encode
@@ -24,7 +25,17 @@ from .. import __version__
 from ..assess.estimate import ScoreEstimate
 from ..assess.findings import Findings
 from ..core.notices import column_title, ignoring, short_label
-from .plots import plot_balance, plot_named_column, plot_ratio, plot_weights
+from covshift_nb.report.plots import (
+    AS_TEXT,
+    TARGET,
+    TRAIN,
+    WEIGHTED,
+    make_axes,
+    plot_balance,
+    plot_named_column,
+    plot_ratio,
+    plot_weights,
+)
 from .wording import list_notes, summarize
 from ..tables.coverage import TOLERATED_SHARE
 
@@ -63,11 +74,11 @@ def figure_text(value: Any) -> str:
     return f"{value:,.0f}" if 100 <= abs(float(value)) < 1e12 else f"{value:.3g}"
 
 
-def _score_name(score: ScoreEstimate) -> str:
-    return _SCORE_NAMES.get(score.scoring, score.scoring.replace("_", " "))
+def score_title(name: str) -> str:
+    return _SCORE_NAMES.get(name, name.replace("_", " "))
 
 
-def _is_unknown(score: ScoreEstimate) -> bool:
+def is_unknown(score: ScoreEstimate) -> bool:
     return score.uncovered > TOLERATED_SHARE and not score.n_labels
 
 
@@ -75,13 +86,13 @@ def describe_score(score: ScoreEstimate) -> str:
     """What to expect on the target, in a sentence or two."""
     value, low, high, source = map(figure_text, (score.value, score.low, score.high, score.source))
     plain = f"On held-out training rows it is {source}."
-    if _is_unknown(score):
+    if is_unknown(score):
         return (
-            f"The {_score_name(score)} on the target cannot be estimated with confidence: it "
+            f"The {score_title(score.scoring)} on the target cannot be estimated with confidence: it "
             f"could be anywhere from {low} to {high}. {plain}"
         )
     return (
-        f"Expected {_score_name(score)} on the target: {value} "
+        f"Expected {score_title(score.scoring)} on the target: {value} "
         f"({100 * score.confidence:g}% interval {low} to {high}). {plain}"
     )
 
@@ -112,16 +123,16 @@ def _word_table(words: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _interval(score: ScoreEstimate) -> str:
+def interval_text(score: ScoreEstimate) -> str:
     return f"{figure_text(score.low)} to {figure_text(score.high)}"
 
 
 def _score_table(scores: Sequence[ScoreEstimate]) -> pd.DataFrame:
     return pd.DataFrame(
         {
-            "Score": _score_name(score),
-            "On the target": "unknown" if _is_unknown(score) else figure_text(score.value),
-            f"{100 * score.confidence:g}% interval": _interval(score),
+            "Score": score_title(score.scoring),
+            "On the target": "unknown" if is_unknown(score) else figure_text(score.value),
+            f"{100 * score.confidence:g}% interval": interval_text(score),
             "On training rows": figure_text(score.source),
         }
         for score in scores
@@ -143,9 +154,9 @@ def _candidate_table(candidates: pd.DataFrame) -> pd.DataFrame:
 def _key_figures(found: Findings) -> list[tuple[str, str]]:
     return [
         (f"{found.n_train:,}", "training rows"),
-        (f"{found.ess:,.0f}", "effective after weighting"),
+        (f"{found.ess:,.0f}", "rows' worth after weighting"),
         (f"{found.n_target:,}", "target rows"),
-        (f"{found.uncovered:.1%}", "of them not covered"),
+        (f"{found.uncovered:.1%}", "of them unlike any training row"),
     ]
 
 # %% ../../nbs/report/03_html.ipynb #98a753dd
@@ -157,59 +168,124 @@ class Picture(NamedTuple):
     caption: str
 
 
-def _picture(draw: Callable[[Any], Any], title: str, caption: str = "") -> Picture:
+def make_picture(
+    draw: Callable[[Any], Any],
+    title: str,
+    caption: str = "",
+    size: tuple[float, float] = (4.2, 3.2),
+) -> Picture:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "covshift", "text.usetex": False}
     with rc_context(settings), ignoring(UserWarning, "Glyph .* missing from"):
-        figure, image = Figure(figsize=(4.2, 3.2), layout="constrained"), BytesIO()
+        figure, image = Figure(figsize=size, layout="constrained"), BytesIO()
         draw(figure.add_subplot())
         figure.savefig(image, format="svg", metadata={"Date": None})
     source = "data:image/svg+xml;base64," + b64encode(image.getvalue()).decode()
     return Picture(source, title, caption)
 
 
+def _draw_score(score: ScoreEstimate, ax: Any) -> None:
+    figures = np.array([score.source, score.value, score.low, score.high])
+    ends = np.array([np.min(finite := figures[np.isfinite(figures)]), finite.max()])
+    ends += np.array([-0.2, 0.2]) * (np.ptp(ends) or 0.1)
+    make_axes(ax).hlines(0, *figures[2:].clip(*ends), color=TARGET, linewidth=12, alpha=0.5)
+    for place, value, colour in [(1, score.source, TRAIN), (0, score.value, WEIGHTED)]:
+        if place or not is_unknown(score):
+            ax.plot(value, place, "o", color=colour)
+            ax.text(value, place + 0.3, figure_text(value), ha="center")
+    ax.set(xlim=ends, ylim=(-0.5, 1.8), yticks=[0, 1], yticklabels=["new rows", "old rows"])
+    ax.locator_params("x", nbins=5)
+    ax.set_xlabel(score_title(score.scoring), **AS_TEXT)
+
+
 def _column_pictures(found: Findings) -> list[Picture]:
     count = 6 if found.columns["shifted"].sum() > 3 else 3
     worst = found.columns["distance"].dropna().index[:count]
-    return [_picture(partial(plot_named_column, found, c), f"Distribution of {c}") for c in worst]
+    return [
+        make_picture(partial(plot_named_column, found, c), f"Distribution of {c}") for c in worst
+    ]
 
 
 def _weight_pictures(found: Findings) -> list[Picture]:
     caption = "Good weights move every column close to zero."
-    pictures = [_picture(partial(plot_balance, found.columns), "Balance", caption)]
+    pictures = [make_picture(partial(plot_balance, found.columns), "Balance", caption)]
     caption = "Target rows to the right of all training rows have none to stand in for them."
     with suppress(ValueError):  # Known weights and plain KMM cannot weigh the target's rows.
-        pictures.append(_picture(partial(plot_ratio, found), "Overlap", caption))
+        pictures.append(make_picture(partial(plot_ratio, found), "Overlap", caption))
     caption = "The further the curve bows, the fewer rows a weighted result rests on."
-    return [*pictures, _picture(partial(plot_weights, found.row_weights), "Weights", caption)]
+    return [*pictures, make_picture(partial(plot_weights, found.row_weights), "Weights", caption)]
 
 # %% ../../nbs/report/03_html.ipynb #bccb582f
-def _render(found: Findings, **values: Any) -> str:
+def render_template(name: str, **values: Any) -> str:
+    """One of the templates beside this module, filled in."""
     environment = Environment(
         loader=PackageLoader("covshift_nb", "report"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
     )
+    return environment.get_template(name).render(version=__version__, **values).lstrip()
+
+
+def _render(name: str, found: Findings, **values: Any) -> str:
     faulty = found.verdict == "not covered" and found.coverage.faults
     headline, advice = VERDICTS["faulty" if faulty else "slight" if found.slight else found.verdict]
     values |= {"headline": headline, "advice": advice, "key_figures": _key_figures(found)}
     values |= {"summary": summarize(found), "findings": list_notes(found)}
-    return environment.get_template("report.html").render(found=found, **values).lstrip()
+    return render_template(name, found=found, **values)
+
+
+def _next_step(found: Findings, score: ScoreEstimate) -> str:
+    if found.verdict == "not covered" and found.coverage.faults:
+        return f"{found.coverage.faults[0].sentence} {VERDICTS['faulty'][1]}"
+    if score.rule_p_value is not None:
+        moved = score.rule_p_value <= found.alpha
+        return "Use the model if the whole range is good enough." + moved * (
+            " The new labels follow another rule than the old, so plan to fit it on new rows."
+        )
+    return (
+        "Use the model if the whole range is good enough. If it is not, label about "
+        f"{score.labels_to_halve:,} random new rows, which should halve the range."
+    )
+
+
+def _decision(found: Findings, score: ScoreEstimate, label: str | None) -> dict[str, Any]:
+    """The opening of a report: what to expect, how sure that is, and what to do."""
+    name, value, before = score_title(score.scoring), *map(figure_text, (score.value, score.source))
+    subject = "The model" if label is None else f"Predicting {short_label(label, 40)}"
+    sure = (
+        f"On the new rows, {name} should lie from {interval_text(score)}; on old rows that the "
+        f"model had not seen, it is {before}. Such a range holds about "
+        f"{100 * score.confidence:g} times in 100."
+    )
+    if is_unknown(score):
+        sure += f" It is wide, as {score.uncovered:.0%} of the new rows are unlike the old."
+    unknown = f"its {name} on the new rows cannot be foreseen"
+    expected = f"expect {name} of about {value}, against {before} before"
+    return {
+        "headline": f"{subject}: {unknown if is_unknown(score) else expected}",
+        "sure": sure,
+        "next": _next_step(found, score),
+        "notes": score.notes,
+        "picture": make_picture(
+            partial(_draw_score, score), f"Old and expected {name}", size=(5.4, 1.5)
+        ),
+    }
 
 
 def render_overview(diagnosis: Findings) -> str:
     """The verdict and the worst columns, as a piece of HTML for a notebook."""
     most = min(10, diagnosis.columns["shifted"].sum())
-    return _render(diagnosis, page=False, columns=_column_table(diagnosis, most))
+    return _render("overview.html", diagnosis, columns=_column_table(diagnosis, most))
 
 
 def render_report(
     diagnosis: Findings,
     *,
     title: str = "Covariate shift report",
+    label: str | None = None,
     scores: Sequence[ScoreEstimate] = (),
     actions: Sequence[str] = (),
     candidates: pd.DataFrame | None = None,
@@ -221,8 +297,10 @@ def render_report(
     ----------
     diagnosis : Diagnosis
     title : str
+    label : str, optional
+        The name of what is predicted.
     scores : sequence of ScoreEstimate
-        The first is quoted in the verdict.
+        The page opens with the first.
     actions : sequence of str
         What was done to the model, a sentence each.
     candidates : DataFrame, optional
@@ -236,11 +314,10 @@ def render_report(
     str
     """
     return _render(
+        "report.html",
         diagnosis,
-        page=True,
         title=title,
-        version=__version__,
-        expected=" ".join([describe_score(scores[0]), *scores[0].notes]) if scores else "",
+        decision=_decision(diagnosis, scores[0], label) if scores else None,
         scores=_score_table(scores),
         actions=actions,
         candidates=None if candidates is None else _candidate_table(candidates),

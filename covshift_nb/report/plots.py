@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['TRAIN', 'TARGET', 'WEIGHTED', 'UNCOVERED', 'plot_weights', 'plot_overlap', 'plot_balance', 'plot_column',
-           'plot_named_column', 'plot_ratio']
+__all__ = ['TRAIN', 'TARGET', 'WEIGHTED', 'UNCOVERED', 'AS_TEXT', 'make_axes', 'plot_weights', 'plot_overlap', 'plot_balance',
+           'plot_column', 'plot_named_column', 'plot_ratio']
 
 # %% ../../nbs/report/02_plots.ipynb #a66c0cc8
 from typing import TYPE_CHECKING, Any
@@ -27,10 +27,10 @@ if TYPE_CHECKING:
 
 # %% ../../nbs/report/02_plots.ipynb #9a58326c
 TRAIN, TARGET, WEIGHTED, UNCOVERED = "#0072b2", "#e69f00", "#222222", "#cc3311"
-_AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
+AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
-def _axes(ax: Axes | None) -> Axes:
+def make_axes(ax: Axes | None) -> Axes:
     if ax is None:
         from matplotlib import pyplot
 
@@ -61,7 +61,7 @@ def plot_weights(weights: ArrayLike, ax: Axes | None = None) -> Axes:
     held = np.append(0, np.cumsum(np.sort(checked)[::-1])) / checked.sum()
     # A few hundred points, closest where the curve is steepest, keep the picture light.
     rows = np.append(0, np.unique(np.geomspace(1, len(checked), 300).round())).astype(int)
-    ax = _axes(ax)
+    ax = make_axes(ax)
     ax.plot([0, 100], [0, 100], color="0.7", linestyle=":", label="equal weights")
     ax.plot(100 * rows / len(checked), 100 * held[rows], color=TRAIN, label="these weights")
     ax.set(xlabel="heaviest training rows (%)", ylabel="share of the weight (%)")
@@ -79,7 +79,7 @@ def plot_overlap(
     """
     train, target = (np.clip(side, 1e-4, 1e4) for side in (weights, target_weights))
     ends = min(train.min(), target.min(), 0.1), max(train.max(), target.max(), 10)
-    edges, ax = np.geomspace(ends[0], ends[1], 42), _axes(ax)
+    edges, ax = np.geomspace(ends[0], ends[1], 42), make_axes(ax)
     parts = [(train, len(train), TRAIN, "training"), (target, len(target), TARGET, "target")]
     if uncovered is not None and uncovered.any():
         parts.append((target[uncovered], len(target), UNCOVERED, "target, not covered"))
@@ -94,12 +94,12 @@ def plot_overlap(
 # %% ../../nbs/report/02_plots.ipynb #bf582ab1
 def plot_balance(columns: pd.DataFrame, ax: Axes | None = None, max_columns: int = 12) -> Axes:
     """Draw the distances of the worst columns, before and after weighting. Returns the axes."""
-    shown, ax = columns.dropna(subset="distance").head(max_columns), _axes(ax)
+    shown, ax = columns.dropna(subset="distance").head(max_columns), make_axes(ax)
     before, after, places = shown["distance"], shown["distance_weighted"], np.arange(len(shown))
     ax.hlines(places, before, after, color="0.8")
     ax.plot(before, places, "o", color=TRAIN, label="unweighted", clip_on=False)
     ax.plot(after, places, "D", ms=4, color=WEIGHTED, label="weighted", clip_on=False)
-    ax.set_yticks(places, [short_label(column_title(name)) for name in shown.index], **_AS_TEXT)
+    ax.set_yticks(places, [short_label(column_title(name)) for name in shown.index], **AS_TEXT)
     ax.set_xlim(0, max(0.1, 1.05 * before.max(), 1.05 * after.max()))
     # The legend's markers look like data, so it gets a frame, and a line that no column has.
     bottom = len(shown) - 0.5 + max(0.15 * len(shown), 0.3)
@@ -119,7 +119,7 @@ def _draw_bars(column: ColumnCounts, series: list[tuple[str, str, Floats]], ax: 
     for number, (label, colour, _) in enumerate(series):
         offset = (number + 0.5) * height - 0.4
         ax.barh(places + offset, bars[number, used], height, color=colour, label=label)
-    ax.set_yticks(places, [labels[position] for position in used], **_AS_TEXT)
+    ax.set_yticks(places, [labels[position] for position in used], **AS_TEXT)
     ax.set(ylim=(len(used) - 0.5, -0.5), xlabel="share of rows (%)")
 
 
@@ -167,10 +167,10 @@ def plot_column(
         counts.append(("weighted", WEIGHTED, column.weighted(weights)))
     series = [(label, colour, 100 * count / count.sum()) for label, colour, count in counts]
     few = column.kind == "category" or len(column.values) <= 10
-    ax = _axes(ax)
+    ax = make_axes(ax)
     (_draw_bars if few else _draw_histogram)(column, series, ax)
     title = short_label(column_title(column.name), 40) + ", in words" * (column.kind == "text")
-    ax.set_title(title, **_AS_TEXT)
+    ax.set_title(title, **AS_TEXT)
     _legend(ax)
     return ax
 

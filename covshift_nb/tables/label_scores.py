@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['CLASS_NUMBERS', 'SCORED_CLASSES', 'RIDGE', 'N_FOLDS', 'looks_like_classes', 'label_columns', 'BlockScores',
-           'held_out_scores', 'deal_rows', 'Condense']
+__all__ = ['CLASS_NUMBERS', 'SCORED_CLASSES', 'RIDGE', 'N_FOLDS', 'MAX_CLASSES', 'looks_like_classes', 'label_columns',
+           'BlockScores', 'held_out_scores', 'deal_rows', 'Condense']
 
 # %% ../../nbs/tables/08_label_scores.ipynb #9abe228f
 from itertools import pairwise
@@ -27,6 +27,9 @@ from .splits import deal_folds
 CLASS_NUMBERS, SCORED_CLASSES = 20, 10
 # scikit-learn's defaults. The next model rescales the score, so little depends on them.
 RIDGE, N_FOLDS = 1.0, 5
+
+
+MAX_CLASSES = 100  # a judgement: a label with more is nearly always the wrong column
 
 
 def looks_like_classes(y: pd.Series) -> bool:

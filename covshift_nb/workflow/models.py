@@ -7,8 +7,8 @@ from __future__ import annotations
 
 # %% auto #0
 __all__ = ['FAMILIES', 'WIDEST_FOR_BOOSTING', 'VALIDATION_ROWS', 'MAX_JUDGED_ROWS', 'SELF_TRAINING_HANDICAP', 'Layout',
-           'fit_preparation', 'Bins', 'Candidate', 'make_candidates', 'temper', 'pick_winner', 'compare_candidates',
-           'ModelChoice', 'choose_model']
+           'fit_preparation', 'Bins', 'Candidate', 'make_model', 'make_candidates', 'temper', 'pick_winner',
+           'compare_candidates', 'ModelChoice', 'refit_choice', 'choose_model']
 
 # %% ../../nbs/workflow/02_models.ipynb #60865c6a
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.optimize import brentq
-from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import Ridge
@@ -37,7 +37,6 @@ from covshift_nb.learners.strength import (
 )
 from ..learners.task import Task, flatten, make_task
 from ..learners.transductive import TransductiveClassifier
-from ..ratios.label_shift import ClassShares
 from ..tables.class_scores import expected_outputs
 from ..tables.coverage import Coverage
 from ..tables.frames import FrameEncoder, ScaleAmounts
@@ -109,36 +108,37 @@ class Candidate(NamedTuple):
     estimator: Any
 
 
+def make_model(family: str, settings: dict[str, Any], layout: Layout, classify: bool) -> Any:
+    """The unfitted model of a family with some settings."""
+    if family == "transductive":
+        return TransductiveClassifier(make_model("linear", settings, layout, classify))
+    if family == "linear":
+        return logistic_regression(**settings, max_iter=2000) if classify else Ridge(**settings)
+    if family == "integrated":
+        if not classify:
+            raise ValueError("The integrated model is a classifier, and this is a regression.")
+        return IntegratedClassifier(standardize=False, **settings)
+    if layout.edges[0] == 0:
+        raise ValueError("Boosting needs dense columns: choose another model for sparse rows.")
+    boosting = HistGradientBoostingClassifier if classify else HistGradientBoostingRegressor
+    # Early stopping sets rows aside by class, which fails on a class of one row.
+    model = boosting(early_stopping=False, l2_regularization=1.0, **settings)
+    return make_pipeline(*[Condense(layout.edges)] * layout.is_sparse, Bins(), model)
+
+
 def make_candidates(family: str, classify: bool, layout: Layout) -> list[Candidate]:
     """The settings to try for one family."""
     # Words have unit length together, and dense columns unit variance each.
     spread_out = layout.has_words or layout.edges[0] == 0
     variances = [1.0, 10.0, 100.0, 1000.0] if spread_out else [0.01, 0.1, 1.0, 10.0]
-    grid: list[dict[str, Any]]
-    if family == "linear" and classify:
-        models = {C: logistic_regression(C, max_iter=2000) for C in variances}
-        return [Candidate(family, {"C": C}, model) for C, model in models.items()]
-    if family == "linear":
-        base, grid = Ridge(), [{"alpha": 1 / C} for C in variances]
-    elif family == "boosting":
-        if layout.edges[0] == 0:
-            raise ValueError("Boosting needs dense columns: choose another model for sparse rows.")
-        boosting = HistGradientBoostingClassifier if classify else HistGradientBoostingRegressor
-        # Early stopping sets rows aside by class, which fails on a class of one row.
-        base = boosting(early_stopping=False, l2_regularization=1.0)
-        grid = [{"max_depth": 3, "max_iter": 60}, {"max_depth": 8, "max_iter": 150}]
-    elif family == "integrated":
-        if not classify:
-            raise ValueError("The integrated model is a classifier, and this is a regression.")
-        base = IntegratedClassifier(standardize=False, C_shift=variances[0])
-        grid = [{"C": C} for C in variances[:3]]
-    else:
-        raise ValueError(f"model must be 'auto' or one of {list(FAMILIES)[:3]}, not {family!r}.")
-    tuned = [clone(base).set_params(**settings) for settings in grid]
-    if family == "boosting":
-        steps = [Condense(layout.edges)] * layout.is_sparse
-        tuned = [make_pipeline(*steps, Bins(), model) for model in tuned]
-    return [Candidate(family, *each) for each in zip(grid, tuned, strict=True)]
+    grids: dict[str, list[dict[str, Any]]] = {
+        "linear": [{"C": C} if classify else {"alpha": 1 / C} for C in variances],
+        "boosting": [{"max_depth": 3, "max_iter": 60}, {"max_depth": 8, "max_iter": 150}],
+        "integrated": [{"C": C, "C_shift": variances[0]} for C in variances[:3]],
+    }
+    if family not in grids:
+        raise ValueError(f"model must be 'auto' or one of {list(grids)}, not {family!r}.")
+    return [Candidate(family, s, make_model(family, s, layout, classify)) for s in grids[family]]
 
 
 WIDEST_FOR_BOOSTING = 1000  # columns; its time grows with them, and a line's hardly does
@@ -213,6 +213,8 @@ class ModelChoice:
     strength: float | None  # None for the integrated model
     reason: str
     weights: Floats  # as applied
+    ratios: Floats | None = None  # the importance weights, if any were applied
+    bias: Floats | None = None  # added to the predictions or the log probabilities
 
     @property
     def family(self) -> str:
@@ -242,48 +244,50 @@ def _for(task: Task, estimator: Any) -> Task:
     return replace(task, estimator=seeded(estimator, task.given.seed))
 
 
-def _correct(
-    choice: ModelChoice, task: Task, shares: ClassShares | None, labels: TargetLabels | None
-) -> ModelChoice:
-    bias, reason = find_bias(task, choice.model, shares, labels)
-    if not bias.any():
+def _with_bias(choice: ModelChoice, bias: Floats | None) -> ModelChoice:
+    if bias is None or not bias.any():
         return choice
-    model, recipe = (
-        Corrected(choice.model, bias).around(choice.model),
-        Corrected(choice.recipe, bias),
-    )
-    return replace(choice, model=model, recipe=recipe, reason=choice.reason + reason)
+    model = Corrected(choice.model, bias).around(choice.model)
+    return replace(choice, model=model, recipe=Corrected(choice.recipe, bias), bias=bias)
 
 
-def _fit_winner(
-    winner: Candidate, task: Task, weights: Floats, obstacle: str | None
-) -> tuple[Any, Any, float | None, str, Floats]:
-    recipe = task.estimator
-    if winner.family == "integrated":
-        model = task.fit(None)
-        return (
-            model,
-            recipe,
-            None,
-            "That model finds its own weights as it is fitted.",
-            model.weights_,
-        )
-    strength, reason = 0.0, f"Left unweighted: {obstacle}."
-    if obstacle is None:
-        strength, reason, *_ = choose_strength(task, weights)
-    applied = flatten(task, weights, strength)
-    if strength > 0:  # the weights depend on no label, so folds may as well have those that we know
+def _choose_strength(
+    family: str, task: Task, ratios: Floats, obstacle: str | None
+) -> tuple[float | None, str]:
+    if family == "integrated":
+        return None, "That model finds its own weights as it is fitted."
+    return (0.0, f"Left unweighted: {obstacle}.") if obstacle else choose_strength(task, ratios)[:2]
+
+
+def _fit(task: Task, ratios: Any, strength: float | None) -> dict[str, Any]:
+    """The fields of a `ModelChoice` that come from fitting the task's model."""
+    applied, recipe = flatten(task, ratios, strength or 0), task.estimator
+    model = task.fit(applied)
+    if strength:  # the weights depend on no label, so folds may as well have those that we know
         adapted = AdaptedRegressor if task.classes is None else AdaptedClassifier
-        recipe = adapted(recipe, ratio=weights, strength=strength, random_state=task.given.seed)
-    return (
-        task.fit(applied),
-        recipe,
-        strength,
-        reason,
-        task.given.counts if applied is None else applied,
-    )
+        recipe = adapted(recipe, ratio=ratios, strength=strength, random_state=task.given.seed)
+    weights = model.weights_ if strength is None else applied if strength else task.given.counts
+    fields = {"model": model, "recipe": recipe, "strength": strength, "weights": weights}
+    return fields | {"ratios": ratios if strength else None}
 
-# %% ../../nbs/workflow/02_models.ipynb #c02dc912
+
+def refit_choice(X: Table, y: Any, X_target: Table, *related: Any, **plan: Any) -> ModelChoice:
+    """The same model again, with no search.
+
+    `related` are the groups and the seed. `plan` has `classify`, and an earlier choice's
+    `comparison`, `strength`, `reason`, `ratios` and `bias`.
+    """
+    preparation, layout = fit_preparation(X, y, X_target)
+    family, settings = plan["comparison"].iloc[0][["family", "settings"]]
+    model = make_model(family, settings, layout, plan["classify"])
+    X, X_target = preparation.transform(X), preparation.transform(X_target)
+    fitted = _fit(
+        make_task(model, X, y, X_target, None, *related), plan["ratios"], plan["strength"]
+    )
+    choice = ModelChoice(preparation, plan["comparison"], reason=plan["reason"], **fitted)
+    return _with_bias(choice, plan["bias"])
+
+# %% ../../nbs/workflow/02_models.ipynb #bac7de00
 def choose_model(
     X: Table,
     y: Any,
@@ -348,9 +352,11 @@ def choose_model(
     winner, choice = candidates[comparison.index[0]], None
     if model == "auto" and classify and layout.has_words and not (shares or are_even(weights)):
         linear = candidates[comparison.index[comparison["family"] == "linear"][0]]
-        taught = _for(task, TransductiveClassifier(linear.estimator))
+        taught = _for(task, make_model("transductive", linear.settings, layout, classify))
         choice = _try_self_training(preparation, comparison, taught)
     if choice is None:
-        fitted = _fit_winner(winner, _for(task, winner.estimator), weights, obstacle)
-        choice = ModelChoice(preparation, comparison, *fitted)
-    return _correct(choice, task, shares, labels if adapt else None)
+        own = _for(task, winner.estimator)
+        strength, reason = _choose_strength(winner.family, own, weights, obstacle)
+        choice = ModelChoice(preparation, comparison, reason=reason, **_fit(own, weights, strength))
+    bias, reason = find_bias(task, choice.model, shares, labels if adapt else None)
+    return _with_bias(replace(choice, reason=choice.reason + reason), bias)
