@@ -125,7 +125,7 @@ def test_a_linear_kernel_equals_the_primal(learner, loss, shape):
 
 def test_low_rank_is_close_to_exact_whether_stored_or_recomputed(monkeypatch):
     X, y, X_target = problem(400, 2)
-    model = cs.IntegratedClassifier(kernel="rbf", tol=1e-12)  # the two take different steps
+    model = cs.IntegratedClassifier(kernel="rbf", C=1, C_shift=1, tol=1e-12)  # the steps differ
     exact = model.fit(X, y, X_target=X_target).predict_proba(X_target)
     stored = model.set_params(n_components=150).fit(X, y, X_target=X_target).predict_proba(X_target)
     assert np.abs(stored - exact).mean() < 1e-3
@@ -155,7 +155,7 @@ def test_labels_come_back_as_given(learner, labels):
 def test_without_a_target_it_is_logistic_regression(learner):
     X, y, _ = problem()
     with pytest.warns(cs.NoTargetWarning) as caught:
-        learner.set_params(loss="log_loss", standardize=False).fit(X, y)
+        learner.set_params(loss="log_loss", C=1, standardize=False).fit(X, y)
     assert caught[0].filename == __file__
     assert_allclose(learner.coef_, LogisticRegression(tol=1e-10).fit(X, y).coef_, atol=1e-6)
 
@@ -206,7 +206,7 @@ def test_a_search_over_a_pipeline_sees_the_whole_scaled_target(learner, routing)
 
 
 @pytest.mark.parametrize(
-    "bad", [{"C": 0}, {"C": "auto"}, {"loss": "hinge"}, {"kernel": "x"}, {"gamma": -1}, {"tol": -1}]
+    "bad", [{"C": 0}, {"C": "best"}, {"loss": "hinge"}, {"kernel": "x"}, {"gamma": -1}, {"tol": -1}]
 )
 def test_bad_parameters_are_named(learner, bad):
     X, y, X_target = problem()
@@ -251,7 +251,11 @@ def test_large_single_precision_tables_reach_the_tolerance(order, tol):
 @pytest.mark.parametrize("form", [np.asarray, np.float32, pd.DataFrame])
 def test_a_large_table_is_not_copied(form):
     X, y, X_target = problem(40_000, 100)
-    X, X_target, model = form(X), form(X_target), cs.IntegratedClassifier(standardize=False)
+    X, X_target, model = (
+        form(X),
+        form(X_target),
+        cs.IntegratedClassifier(C=1, C_shift=1, standardize=False),
+    )
     tracemalloc.start()
     model.fit(X, y, X_target=X_target).predict(X_target)
     peak = tracemalloc.get_traced_memory()[1]
@@ -310,3 +314,19 @@ def test_sparse_text_stays_sparse(learner):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.05 * 400 * 200_000 * 8
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_auto_is_the_papers_model_at_the_variances_that_it_reports(n_classes):
+    X, y, X_target = problem(n_classes=n_classes)
+    auto = cs.IntegratedClassifier().fit(X, y, X_target=X_target)
+    fixed = cs.IntegratedClassifier(C=auto.C_, C_shift=auto.C_shift_).fit(X, y, X_target=X_target)
+    assert_allclose(auto.coef_, fixed.coef_)
+
+
+def test_auto_follows_the_scale_of_the_columns(learner):
+    X, y, X_target = problem()
+    learner.set_params(standardize=False)
+    plain, tiny = (clone(learner).fit(X * k, y, X_target=X_target * k) for k in (1, 1e-3))
+    assert pytest.approx(1e6 * plain.C_, rel=1e-2) == tiny.C_
+    assert_allclose(tiny.predict_proba(X_target * 1e-3), plain.predict_proba(X_target), atol=1e-3)

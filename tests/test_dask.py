@@ -56,9 +56,9 @@ def test_ratios_equal_the_in_memory_ones(ratio, weighted):
 @pytest.mark.parametrize(
     "learner",
     [
-        cs.IntegratedClassifier(),
-        cs.IntegratedClassifier("log_loss", "rbf", n_components=30),
-        cs.TwoStageClassifier(ratio=cs.LogisticRatio(1.0)),
+        cs.IntegratedClassifier(C=1.0, C_shift=1.0),
+        cs.IntegratedClassifier("log_loss", "rbf", n_components=30, C=1.0, C_shift=1.0),
+        cs.TwoStageClassifier(ratio=cs.LogisticRatio(1.0), C=1.0),
     ],
     ids=str,
 )
@@ -92,14 +92,14 @@ def test_classifiers_on_frames_equal_the_in_memory_ones(learner):
 
 @pytest.mark.parametrize(("train", "target"), [(X, lazy(X_TARGET)), (lazy(X), X_TARGET)])
 def test_one_sample_may_be_in_memory(train, target):
-    expected = cs.IntegratedClassifier().fit(X, Y, X_target=X_TARGET)
-    model = cs.IntegratedClassifier().fit(train, Y, X_target=target)
+    expected = cs.IntegratedClassifier(C=1.0, C_shift=1.0).fit(X, Y, X_target=X_TARGET)
+    model = cs.IntegratedClassifier(C=1.0, C_shift=1.0).fit(train, Y, X_target=target)
     assert_allclose(model.coef_, expected.coef_, atol=1e-6)
     assert is_lazy(model.weights_) == is_lazy(train)
 
 
 def test_bad_input_is_named():
-    model, broken = cs.IntegratedClassifier(), X_TARGET.copy()
+    model, broken = cs.IntegratedClassifier(C=1.0, C_shift=1.0), X_TARGET.copy()
     broken[4001, 0] = np.nan
     with pytest.raises(ValueError, match="X_target contains NaN"):
         model.fit(lazy(X), Y, X_target=lazy(broken))
@@ -114,10 +114,10 @@ def test_bad_input_is_named():
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_result(cluster, monkeypatch):
-    expected = cs.IntegratedClassifier().fit(X, Y, X_target=X_TARGET)
+    expected = cs.IntegratedClassifier(C=1.0, C_shift=1.0).fit(X, Y, X_target=X_TARGET)
     with cluster.get_client() as client:
         train, target = (lazy(rows, 1200).persist() for rows in (X, X_TARGET))
-        calm = cs.IntegratedClassifier().fit(train, Y, X_target=target)
+        calm = cs.IntegratedClassifier(C=1.0, C_shift=1.0).fit(train, Y, X_target=target)
         victim, take_sum, passes = min(client.run(os.getpid).values()), ClusterBlocks.sum, []
 
         def sum_and_kill(blocks, *arguments):
@@ -127,7 +127,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_result(cluster, monkeypatc
             return take_sum(blocks, *arguments)
 
         monkeypatch.setattr(ClusterBlocks, "sum", sum_and_kill)
-        shaken = cs.IntegratedClassifier().fit(train, Y, X_target=target)
+        shaken = cs.IntegratedClassifier(C=1.0, C_shift=1.0).fit(train, Y, X_target=target)
         assert len(passes) > 4 and victim not in client.run(os.getpid).values()
     assert_allclose(calm.coef_, expected.coef_, atol=1e-6)
     assert_array_equal(shaken.coef_, calm.coef_)

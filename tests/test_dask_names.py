@@ -190,6 +190,8 @@ def _small_samples(monkeypatch):
     # Persisting keeps chunks on the workers, but the watch would take it for fetching them.
     monkeypatch.setattr(da.Array, "persist", lambda rows: rows)
     monkeypatch.setattr("covshift_nb.workflow.diagnosis.SAMPLED_ROWS", 500)
+    monkeypatch.setattr("covshift_nb.ratios.penalized.LINEAR_SEARCH_ROWS", 500)
+    monkeypatch.setattr("covshift_nb.tables.periods.PERIOD_ROWS", 500)
     monkeypatch.setitem(cs.AutoRatio.__init__.__kwdefaults__, "max_samples", 500)
 
 

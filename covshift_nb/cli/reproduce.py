@@ -20,7 +20,7 @@ from . import app as shared
 
 # %% ../../nbs/cli/05_reproduce.ipynb #c30ba064
 EXPERIMENTS = {
-    "spam": "seven methods for covariate shift, from public mail or one inbox to another",
+    "spam": "seven methods for covariate shift, from mixed mail, public mail or another inbox",
     "text": "the same, from older research papers to newer ones",
     "landmine": "the same, from one minefield to another",
     "nips2003": "the filter and SVM chains of a NIPS 2003 challenge poster",

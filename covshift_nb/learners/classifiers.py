@@ -27,7 +27,6 @@ from covshift_nb.core.inputs import (
     Matrix,
     Table,
     as_matrix,
-    check_positive,
     check_rows,
     check_sample_weight,
     check_target,
@@ -41,6 +40,7 @@ from ..core.losses import get_loss, safe_exp, signed_loss
 from ..core.notices import one_call, warn_no_target
 from ..core.objective import Term
 from ..core.solver import Solution
+from .variances import choose_variance, is_auto
 from ..ratios.overlap import check_overlap
 from ..tables.groups import check_names
 from ..tables.pair import Pair
@@ -87,7 +87,7 @@ class ShiftClassifier(Settings, ClassifierMixin, BaseEstimator, ABC):
     _reads_compared_rows: ClassVar[bool] = True
     loss: str = "exponential"
     kernel: str | Kernel = "linear"
-    C: float = 1.0
+    C: float | str = "auto"
 
     @abstractmethod
     def _adapt(self, pair: Pair, signs: Floats, X: Table, X_target: Table) -> None:
@@ -117,7 +117,7 @@ class ShiftClassifier(Settings, ClassifierMixin, BaseEstimator, ABC):
             The name of each row's group, such as its patient, for the ratio and the overlap check.
         """
         get_loss(self.loss)
-        check_positive("C", self.C)
+        is_auto("C", self.C)
         self._check_solver_settings()
         # The first pass over the rows refuses NaN and infinity.
         train = check_rows(self, X, reset=True, finite=False, lazy=True)
@@ -126,7 +126,9 @@ class ShiftClassifier(Settings, ClassifierMixin, BaseEstimator, ABC):
         classes, codes = encode_lazy_labels(y, train.shape[0], sample_weight)
         signs = class_signs(codes, len(classes))
         if unwrap_target(X_target, lazy=True) is None:
-            self._fit_unadapted(train, signs, sample_weight)
+            self._fit_unadapted(
+                Pair(train, None, sample_weight, *check_names(groups, None, train, None)), signs
+            )
             warn_no_target(self)
         else:
             target = check_target(X, X_target, train.shape[1], finite=False, lazy=True)
@@ -140,16 +142,16 @@ class ShiftClassifier(Settings, ClassifierMixin, BaseEstimator, ABC):
         self.classes_ = classes
         return self
 
-    def _fit_unadapted(self, train: Matrix, signs: Floats, sample_weight: Floats | None) -> None:
-        self._fit_with_weights(train, signs, sample_weight, np.ones_like(signs[0]))
+    def _fit_unadapted(self, pair: Pair, signs: Floats) -> None:
+        self._fit_with_weights(pair, signs, np.ones_like(signs[0]))
 
-    def _fit_with_weights(
-        self, train: Matrix, signs: Floats, sample_weight: Floats | None, weights: Floats
-    ) -> None:
-        design = make_design([train], Basis.of(self), sample_weight)
-        total = weights if sample_weight is None else weights * sample_weight
+    def _fit_with_weights(self, pair: Pair, signs: Floats, weights: Floats) -> None:
+        design = make_design([pair.X], basis := Basis.of(self), pair.sample_weight)
+        auto = is_auto("C", self.C)
+        self.C_ = choose_variance(pair, signs, weights, basis, self.loss) if auto else float(self.C)
+        total = weights if pair.sample_weight is None else weights * pair.sample_weight
         objective = design.objective(
-            [classifier_term(self.loss, signs, total)], [self.C] * len(signs)
+            [classifier_term(self.loss, signs, total)], [self.C_] * len(signs)
         )
         solution = self._minimize(objective)
         self._keep(design.scorer(solution.parameters), solution, weights)

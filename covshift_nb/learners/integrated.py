@@ -13,14 +13,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..core.design import Basis, Scorer, make_design
-from ..core.inputs import Floats, Matrix, Table, check_positive
+from ..core.design import Basis, Design, Scorer, make_design
+from ..core.inputs import Floats, Table
 from ..core.losses import safe_exp
 from .classifiers import ShiftClassifier
 from covshift_nb.learners.integrated_objective import (
     integrated_objective,
     integrated_start,
     sample_proportion,
+)
+from covshift_nb.learners.variances import (
+    choose_shift_variance,
+    choose_variance,
+    is_auto,
+    shift_weights,
 )
 from ..tables.pair import Pair
 
@@ -36,8 +42,8 @@ class IntegratedClassifier(ShiftClassifier):
     kernel
         "linear", "rbf", "poly", or a function of two matrices that returns their kernel matrix.
     C, C_shift
-        The prior variances of the classifier and of the shift model. Their best values depend
-        on the size of the target: tune them with `ShiftSearchCV` or `tune_on_domains`.
+        The prior variances of the classifier and of the shift model. "auto" chooses them by
+        held-out rows, without target labels. Good numbers depend on the size of the target.
     gamma, degree, coef0, n_components, standardize, tol, max_iter, random_state
         As for `LogisticRatio`. Columns are standardised over both samples together.
 
@@ -50,17 +56,27 @@ class IntegratedClassifier(ShiftClassifier):
     weights_
         The weight that each training row had. They are not a density ratio: do not score a
         model with them.
+    C_, C_shift_
+        The variances used.
     objective_, n_iter_, converged_
         The solver's report.
     """
 
-    C_shift: float = 1.0
+    C_shift: float | str = "auto"
+
+    def _choose_variances(self, pair: Pair, signs: Floats, design: Design) -> tuple[float, float]:
+        basis, auto = replace(Basis.of(self), gamma=design.gamma), is_auto("C_shift", self.C_shift)
+        C_shift = choose_shift_variance(pair, basis, design) if auto else float(self.C_shift)
+        if not is_auto("C", self.C):
+            return float(self.C), C_shift
+        weights = shift_weights(design, pair.sample_weight, C_shift)[0]
+        return choose_variance(pair, signs, weights, basis, self.loss), C_shift
 
     def _adapt(self, pair: Pair, signs: Floats, X: Table, X_target: Table) -> None:
-        check_positive("C_shift", self.C_shift)
         train, target, sample_weight = pair.X, pair.X_target, pair.sample_weight
         design = make_design([train, target], Basis.of(self), sample_weight)
-        problem = design, signs, self.loss, self.C, self.C_shift, sample_weight
+        self.C_, self.C_shift_ = self._choose_variances(pair, signs, design)
+        problem = design, signs, self.loss, self.C_, self.C_shift_, sample_weight
         objective, start = integrated_objective(*problem), integrated_start(*problem)
         solution = self._minimize(objective, start)
         both = design.scorer(solution.parameters)
@@ -68,9 +84,9 @@ class IntegratedClassifier(ShiftClassifier):
         weights = sample_proportion(design, sample_weight) * safe_exp(-self._shift(train)[0])
         self._keep(replace(both, parameters=both.parameters[1:]), solution, weights)
 
-    def _fit_unadapted(self, train: Matrix, signs: Floats, sample_weight: Floats | None) -> None:
-        super()._fit_unadapted(train, signs, sample_weight)
-        self._shift = Scorer(np.zeros((1, train.shape[1] + 1)))
+    def _fit_unadapted(self, pair: Pair, signs: Floats) -> None:
+        super()._fit_unadapted(pair, signs)
+        self._shift = Scorer(np.zeros((1, pair.X.shape[1] + 1)))
 
     @property
     def shift_coef_(self) -> Floats:

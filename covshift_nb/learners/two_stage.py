@@ -13,8 +13,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..core.design import Basis
-from ..core.inputs import Floats, Matrix, Table, check_sample_weight
+from ..core.inputs import Floats, Table, check_sample_weight
 from .classifiers import ShiftClassifier
+from .variances import is_auto
 from ..ratios.logistic import LogisticRatio
 from ..ratios.weighing import fit_ratio
 from ..tables.pair import Pair
@@ -31,10 +32,12 @@ class TwoStageClassifier(ShiftClassifier):
     kernel
         "linear", "rbf", "poly", or a function of two matrices that returns their kernel matrix.
     C
-        The prior variance of the classifier.
+        The prior variance of the classifier. "auto" chooses it by weighted cross-validation.
     ratio
         Any ratio estimator, known weights, or a function that gives them. None is a
         `LogisticRatio` with this classifier's kernel settings.
+    C_shift
+        That `LogisticRatio`'s prior variance, or "auto". It cannot be given with a `ratio`.
     gamma, degree, coef0, n_components, standardize, tol, max_iter, random_state
         As for `LogisticRatio`. Columns are standardised over the training rows.
 
@@ -42,6 +45,8 @@ class TwoStageClassifier(ShiftClassifier):
     ----------
     coef_, intercept_
         The linear classifier, in the input's units.
+    C_
+        The variance used.
     ratio_, weights_
         The fitted ratio estimator, None without a target, and its weights.
     objective_, n_iter_, converged_
@@ -49,14 +54,21 @@ class TwoStageClassifier(ShiftClassifier):
     """
 
     ratio: Any = None
+    C_shift: float | str = "auto"
 
     def _adapt(self, pair: Pair, signs: Floats, X: Table, X_target: Table) -> None:
-        ratio = LogisticRatio(**vars(Basis.of(self))) if self.ratio is None else self.ratio
+        if not is_auto("C_shift", self.C_shift) and self.ratio is not None:
+            raise ValueError("C_shift is for the default ratio. Set your own ratio's C instead.")
+        ratio = (
+            LogisticRatio(self.C_shift, **vars(Basis.of(self)))
+            if self.ratio is None
+            else self.ratio
+        )
         self.ratio_ = fit_ratio(replace(pair, X=X, X_target=X_target), ratio)
         weights = check_sample_weight(self.ratio_.weights_, pair.X.shape[0], lazy=True)
         assert weights is not None
-        self._fit_with_weights(pair.X, signs, pair.sample_weight, weights)
+        self._fit_with_weights(pair, signs, weights)
 
-    def _fit_unadapted(self, train: Matrix, signs: Floats, sample_weight: Floats | None) -> None:
-        super()._fit_unadapted(train, signs, sample_weight)
+    def _fit_unadapted(self, pair: Pair, signs: Floats) -> None:
+        super()._fit_unadapted(pair, signs)
         self.ratio_ = None

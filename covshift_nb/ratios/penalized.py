@@ -6,9 +6,9 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['BOUNDED_WEIGHT', 'SEARCH_ROWS', 'LINEAR_SEARCH_ROWS', 'LANDMARKS_PER_COLUMN', 'LEAST_LANDMARKS', 'MOST_LANDMARKS',
-           'WIDER', 'NARROWER', 'HONEST_ROWS_PER_PARAMETER', 'SCORED_TARGET_ROWS', 'bounded_error', 'Trial',
-           'search_bandwidth', 'PenalizedRatio']
+__all__ = ['BOUNDED_WEIGHT', 'SEARCH_ROWS', 'LINEAR_SEARCH_ROWS', 'HURRIED_ROWS', 'LANDMARKS_PER_COLUMN', 'LEAST_LANDMARKS',
+           'MOST_LANDMARKS', 'WIDER', 'NARROWER', 'HONEST_ROWS_PER_PARAMETER', 'SCORED_TARGET_ROWS', 'bounded_error',
+           'Trial', 'search_bandwidth', 'PenalizedRatio']
 
 # %% ../../nbs/ratios/05_penalized.ipynb #47ba86e1
 from abc import abstractmethod
@@ -66,6 +66,7 @@ def bounded_error(side: int, proportion: float, log_ratios: Floats) -> Floats:
 # Rows of each sample. More changed neither the chosen width nor the penalty.
 SEARCH_ROWS = 4000
 LINEAR_SEARCH_ROWS = 25_000
+HURRIED_ROWS = 1000  # held out by a hurried search: a judgement of what places C within a step
 # A judgement: two landmarks per column leave room for every linear direction, and some curvature.
 LANDMARKS_PER_COLUMN, LEAST_LANDMARKS, MOST_LANDMARKS = 2, 100, 400
 
@@ -87,13 +88,17 @@ WIDER, NARROWER = ((1 / 4, 1 / 32), -TIE), ((4.0, 16.0, 64.0), 4 * TIE)
 
 
 def search_bandwidth(
-    samples: list[Matrix], basis: Basis, validation: Validation, sample_weight: Floats | None
+    samples: list[Matrix],
+    basis: Basis,
+    validation: Validation,
+    sample_weight: Floats | None,
+    hurried: bool = False,
 ) -> Trial:
     """The best penalty, at the best `gamma` if that is an RBF kernel's and is left open."""
 
     def attempt(gamma: float | None, C: float | None = None) -> Trial:
         design = make_design(samples, replace(basis, gamma=gamma), sample_weight)
-        return Trial(design, choose_candidate(cross_validate_path(design, validation, C)))
+        return Trial(design, choose_candidate(cross_validate_path(design, validation, C, hurried)))
 
     best = attempt(basis.gamma)
     gamma, first_gain = best.design.gamma, best.candidate.gain
@@ -163,7 +168,7 @@ class PenalizedRatio(Settings, BaseRatio):
             LINEAR_SEARCH_ROWS if basis.kernel == "linear" else 2 * SEARCH_ROWS,
         )
 
-    def _choose(self, pair: Pair) -> tuple[Design, float]:
+    def choose_design(self, pair: Pair, hurried: bool = False) -> tuple[Design, float]:
         """The design and the prior variance for the final fit."""
         basis, samples, sample_weight = Basis.of(self), [pair.X, pair.X_target], pair.sample_weight
         if self.C != "auto":
@@ -175,7 +180,9 @@ class PenalizedRatio(Settings, BaseRatio):
         few = pair.thinned(limit)
         name_non_finite(tables := [few.X, few.X_target])
         basis = replace(basis, n_components=basis.n_components or _search_rank(few.X.shape[1]))
-        design, chosen = search_bandwidth(tables, basis, self._validation(few, basis), few.counts)
+        validation = self._validation(few, basis)
+        validation = replace(validation, enough_rows=HURRIED_ROWS) if hurried else validation
+        design, chosen = search_bandwidth(tables, basis, validation, few.counts, hurried)
         if few is not pair:
             basis = replace(basis, gamma=design.gamma)
             design = make_design(samples, basis, sample_weight, store=False)
@@ -189,7 +196,7 @@ class PenalizedRatio(Settings, BaseRatio):
         self, train: Matrix, target: Matrix, sample_weight: Floats | None, names: Names = UNNAMED
     ) -> LogRatios:
         self._check_solver_settings()
-        design, self.C_ = self._choose(Pair(train, target, sample_weight, *names))
+        design, self.C_ = self.choose_design(Pair(train, target, sample_weight, *names))
         proportion = count_weighted(train, sample_weight) / target.shape[0]
         terms = self._weighted_terms(proportion, sample_weight)
         objective = design.objective(terms, [self.C_]).condensed()

@@ -179,7 +179,7 @@ def search_penalty(
 
 
 def cross_validate_path(
-    design: Design, validation: Validation, C: float | None = None
+    design: Design, validation: Validation, C: float | None = None, hurried: bool = False
 ) -> list[Candidate]:
     """The path of a ratio method from a strong penalty, or from a given one, on all its folds."""
     counts, held_out, terms = validation.counts, validation.held_out, validation.terms
@@ -202,7 +202,7 @@ def cross_validate_path(
         solution = minimize(penalized, solution, tol=1e-4, max_iter=30, warn=False)
         return validation.judge(C, design.blocks.scores(solution.parameters))
 
-    return search_penalty(judge, C)
+    return search_penalty(judge, C, hurried=hurried)
 
 # %% ../../nbs/ratios/04_penalty.ipynb #fea6dc6c
 def choose_candidate(path: Sequence[Candidate]) -> Candidate:

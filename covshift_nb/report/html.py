@@ -88,8 +88,8 @@ def describe_score(score: ScoreEstimate) -> str:
     plain = f"On held-out training rows it is {source}."
     if is_unknown(score):
         return (
-            f"The {score_title(score.scoring)} on the target cannot be estimated with confidence: it "
-            f"could be anywhere from {low} to {high}. {plain}"
+            f"The {score_title(score.scoring)} on the target cannot be estimated with confidence: "
+            f"it could be anywhere from {low} to {high}. {plain}"
         )
     return (
         f"Expected {score_title(score.scoring)} on the target: {value} "

@@ -390,7 +390,7 @@ def encode_more(*shape):
 @register("frames", "make_pipeline", described(("float64", 300, 8), ("float32", 200_000, 20)))
 def pipeline(*shape):
     X, y, X_target, _, _ = problem(*shape, classes=True)
-    steps = StandardScaler(), cs.TwoStageClassifier()
+    steps = StandardScaler(), cs.TwoStageClassifier(C=1.0)
 
     def by_hand():
         rows = steps[0].fit_transform(X)

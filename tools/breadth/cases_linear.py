@@ -124,7 +124,7 @@ def integrated(n_rows, n_columns, form, loss, C=1.0):
     threads = ThreadpoolController()
 
     def ours(**options):
-        model = cs.IntegratedClassifier(loss, C=C, standardize=False, **options)
+        model = cs.IntegratedClassifier(loss, C=C, standardize=False, **options, C_shift=1.0)
         return model.fit(X, y, X_target=X_target)
 
     def stop_when_close(intermediate_result):
@@ -164,7 +164,9 @@ def price_of_adapting(n_rows, n_columns, form, kernel):
     X, y, X_target, _ = draw(n_rows, n_columns, form)
     plain = SVC() if kernel == "rbf" else LogisticRegression(solver="liblinear")
     return Contest(
-        lambda: cs.IntegratedClassifier(kernel=kernel).fit(X, y, X_target=X_target),
+        lambda: cs.IntegratedClassifier(kernel=kernel, C=1.0, C_shift=1.0).fit(
+            X, y, X_target=X_target
+        ),
         {f"scikit-learn {type(plain).__name__}, unweighted": lambda: plain.fit(X, y)},
         goal=None,
     )
@@ -194,7 +196,7 @@ def two_stage(n_rows, n_columns, form):
         return model.fit(X, y, logisticregression__sample_weight=odds / odds.mean())
 
     return Contest(
-        lambda: cs.TwoStageClassifier("log_loss").fit(X, y, X_target=X_target),
+        lambda: cs.TwoStageClassifier("log_loss", C=1.0).fit(X, y, X_target=X_target),
         {f"scikit-learn {name}": partial(theirs, name) for name in ("lbfgs", "newton-cholesky")},
         lambda model: log_loss(y_target, model.predict_proba(X_target)),
         "log loss on the target",
@@ -216,7 +218,9 @@ PREDICTIONS = {
 def prediction(method, n_rows, n_columns, form, n_classes):
     """Both classifiers predict by the same code. The rows predicted are the target's half."""
     X, y, X_target, _ = draw(n_rows, n_columns, form, n_classes)
-    ours = cs.IntegratedClassifier().fit(X[:2000], y[:2000], X_target=X_target[:2000])
+    ours = cs.IntegratedClassifier(C=1.0, C_shift=1.0).fit(
+        X[:2000], y[:2000], X_target=X_target[:2000]
+    )
     theirs = LogisticRegression().fit(X[:2000], y[:2000])
     return Contest(
         partial(getattr(ours, method), X_target),
