@@ -217,7 +217,7 @@ def some_cases(cases: Cases, later_rows: Rows) -> Cases:
     return cases.take(np.append(np.arange(m), m + later_rows), cases.observed)
 
 # %% ../../nbs/assess/14_scored.ipynb #ea6c7b6e
-# The weights only correct the guess. On the benchmark's streams, more rows do not lower the error.
+# A judgement of precision against time: the weights only correct the guess.
 WEIGHING_ROWS = 3000
 
 
