@@ -75,7 +75,7 @@ def _seen_value(
     value, error = sharpened[0], np.ptp(sharpened[1:]) / 2 / quantile
     if len(labels.rows) >= COMPLETE_SHARE * len(evidence.groups.target):
         value, error = measure(metric, evidence.cases, labels, evidence.groups)
-    spread = training_score(metric, evidence.cases, evidence.counts)[1]
+    spread = evidence.source(metric)[1]
     size = effective_sample_size(evidence.counts, evidence.groups.train)
     return value, float(np.hypot(error, spread / np.sqrt(size)))
 
@@ -85,7 +85,7 @@ def credible_fall(
 ) -> float | None:
     """By how much a score has worsened, if that calls for an alert."""
     value, error = _seen_value(evidence, metric, labels)
-    source = metric.report(training_score(metric, evidence.cases, evidence.counts)[0])
+    source = metric.report(evidence.source(metric)[0])
 
     def fall(certainty: float) -> float:
         hopeful = value - metric.worse * stats.norm.ppf(certainty) * error

@@ -285,7 +285,9 @@ def compare_columns(
 ) -> pd.DataFrame:
     """One line per column, shifted ones first and then by distance. See `Diagnosis.columns`."""
     weights = np.ones(tables.m) if weights is None else weights
-    lines = [_describe(column, weights, tables.pair.related) for column in tables.counted.values()]
+    # Copies, so that each column's counts are dropped before the next one's are made.
+    columns = map(replace, tables.counted.values())
+    lines = [_describe(column, weights, tables.pair.related) for column in columns]
     table = pd.DataFrame(lines, index=list(tables.counted))
     for position, words in tables.pair.words.items():
         _add_words(table, position, describe_sparse(words, tables.pair.related, weights))

@@ -26,7 +26,7 @@ from .evidence import Evidence, column_effects
 from .few_labels import rule_p_value
 from .findings import Findings
 from .label_model import PooledRows, guess_classes, guess_numbers
-from .metrics import Cases, Metric, get_metric, training_score
+from .metrics import Cases, Metric, get_metric
 from ..core.copies import check_estimator_kind, check_prefit
 from covshift_nb.core.inputs import (
     Floats,
@@ -355,7 +355,7 @@ class Assessment:
         """One score, sharpened by any labels of the target."""
         evidence, (interval, sharpened) = self.evidence, self.intervals(metric, labels)
         source, (cases, weights) = (
-            training_score(metric, evidence.cases, evidence.counts)[0],
+            evidence.source(metric)[0],
             evidence.story,
         )
         value, low, high = metric.report_interval(sharpened)

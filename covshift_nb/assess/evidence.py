@@ -9,8 +9,8 @@ from __future__ import annotations
 __all__ = ['CLEARLY_MOVED', 'PRIOR_DRIFT', 'EFFECT_ROWS', 'NAMED_EFFECTS', 'Evidence', 'column_effects']
 
 # %% ../../nbs/assess/10_evidence.ipynb #d8cb07e5
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -63,6 +63,17 @@ class Evidence:
     shares: ClassShares | None = None
     assume: str = "auto"
     confidence: float = 0.9
+    _known: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def _once(self, key: Any, compute: Callable[[], Any]) -> Any:
+        """Intervals, alerts and labels all ask for the same parts."""
+        if key not in self._known:
+            self._known[key] = compute()
+        return self._known[key]
+
+    def source(self, metric: Metric) -> tuple[float, float]:
+        """The `training_score`."""
+        return self._once(metric, lambda: training_score(metric, self.cases, self.counts))
 
     @property
     def by_shares(self) -> bool:
@@ -87,6 +98,9 @@ class Evidence:
 
     def parts(self, metric: Metric, by_shares: bool) -> Parts:
         """The doubly robust estimate under one of the two assumptions."""
+        return self._once((metric, by_shares), lambda: self._parts(metric, by_shares))
+
+    def _parts(self, metric: Metric, by_shares: bool) -> Parts:
         cases, weights = self.moved() if by_shares else (self.cases, self.weights)
         rest = self.uncovered, self.confidence, weights if by_shares else self.counts, self.groups
         parts = robust_parts(metric, cases, weights, *rest)
@@ -115,8 +129,10 @@ class Evidence:
 
     def drift_size(self, metric: Metric) -> float:
         """The spread of a row's score, times the root of the shift that can be seen."""
-        seen = seen_shift(self.weights, self.counts, self.uncovered_share)
-        return training_score(metric, self.cases, self.counts)[1] * np.sqrt(seen)
+        seen = self._once(
+            "seen", lambda: seen_shift(self.weights, self.counts, self.uncovered_share)
+        )
+        return self.source(metric)[1] * np.sqrt(seen)
 
     def interval(self, metric: Metric, drift: Mapping[str, Any] = DRIFT) -> Floats:
         """The value of a metric's `function` and the ends of its interval, without labels."""
@@ -125,7 +141,7 @@ class Evidence:
         stories = [self.by_shares]
         if self.shares and self.shares.possible and not _is_clear(self.shares):
             stories.append(not self.by_shares)
-        source, share = training_score(metric, self.cases, self.counts)[0], self.uncovered_share
+        source, share = self.source(metric)[0], self.uncovered_share
         allowed = allowance(metric, self.drift_size(metric), self.confidence, drift)
         rest = source, allowed, ignorance(share, self.faulty), share
         found = np.array([with_drift(self.parts(metric, story), *rest) for story in stories])
@@ -159,7 +175,7 @@ class Evidence:
         """About how many random labels would halve an interval; at most the whole target."""
         low, high = np.clip(interval[1:], *metric.limits)
         error = (high - low) / 2 / stats.norm.ppf((1 + self.confidence) / 2)
-        spread = training_score(metric, self.cases, self.counts)[1]
+        spread = self.source(metric)[1]
         # Precisions add, so the labels must bring three times what there is.
         needed = 3 * (spread / error) ** 2 if error > 0 else np.inf
         return int(min(max(np.ceil(needed), MIN_TARGET_LABELS), len(self.groups.target)))
@@ -168,24 +184,29 @@ class Evidence:
 EFFECT_ROWS, NAMED_EFFECTS = 10_000, 10  # judgements of precision against time and length
 
 
+def _additive_features(pair: Pair, rows: Rows) -> tuple[Any, Rows]:
+    """Features of some pooled rows that each come from one column, and those columns."""
+    pooled = stack_rows(pair.values)[rows]
+    if sparse.issparse(pooled):
+        features, origin = (scaled := SparseFeatures(pooled))(pooled), scaled.columns
+    else:
+        centred = 2 * (ranks := RankFeatures(pair, pooled))(pooled) - 1
+        squares = centred * centred
+        features = np.hstack([centred, squares, squares * centred, squares * squares])
+        origin = np.tile(ranks.origin, 4)
+    for position, words in pair.words.items():
+        features = sparse.hstack([sparse.csr_array(features), words[rows]], format="csr")
+        origin = np.append(origin, np.full(words.shape[1], position))
+    return features, origin
+
+
 def column_effects(evidence: Evidence, metric: Metric, pair: Pair, kept: Rows) -> dict[Any, float]:
     """The largest effects on a metric's `function`. `kept` are the cases' pooled rows of `pair`."""
     cases, groups = evidence.story[0], evidence.groups
     rows = thin_rows(np.arange(len(kept)), EFFECT_ROWS)[0]
     if are_even(evidence.weights / evidence.counts) or np.ptp(groups.in_target[rows] * 1) == 0:
         return {}
-    pooled = stack_rows(pair.values)[kept[rows]]
-    if sparse.issparse(pooled):
-        features, origin = (scaled := SparseFeatures(pooled))(pooled), scaled.columns
-    else:
-        centred = 2 * (ranks := RankFeatures(pair, pooled))(pooled) - 1
-        features, origin = (
-            np.hstack([centred**power for power in (1, 2, 3, 4)]),
-            np.tile(ranks.origin, 4),
-        )
-    for position, words in pair.words.items():
-        features = sparse.hstack([sparse.csr_array(features), words[kept[rows]]], format="csr")
-        origin = np.append(origin, np.full(words.shape[1], position))
+    features, origin = evidence._once("effects", lambda: _additive_features(pair, kept[rows]))
     if not len(origin):
         return {}
     slope = metric.function(cases, cases.chances / len(kept))[1]

@@ -150,11 +150,12 @@ def _new_categories(tables: CountedPair) -> dict[Any, list[str]]:
 
 def examine(pair: Pair, ratio: Any = None, alpha: float = 0.05) -> Findings:
     """Test, weigh and judge a pair of tables, without a word of warning."""
-    rows, counted = _tested_rows(pair), CountedPair(pair.counted)
-    tested = counted if len(rows) == counted.m else CountedPair(pair.subset(rows))
+    # The steps that need most memory come before the counts, which stay.
     with one_call(judged=True):
         ratio = fit_ratio(pair, ratio, capped=False)
-    columns, coverage = compare_columns(tested, ratio.weights_[rows], alpha), Coverage(pair)
+    coverage, rows, counted = Coverage(pair), _tested_rows(pair), CountedPair(pair.counted)
+    tested = counted if len(rows) == counted.m else CountedPair(pair.subset(rows))
+    columns = compare_columns(tested, ratio.weights_[rows], alpha)
     words, examples = compare_words(tested.pair, alpha)
     return Findings(
         **vars(shift_test(tested, columns, alpha)),

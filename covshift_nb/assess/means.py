@@ -19,7 +19,7 @@ from sklearn.linear_model import Ridge
 from sklearn.preprocessing import Normalizer
 
 from .estimate import Assessment, ScoreEstimate, as_numbers, estimate_scores
-from .metrics import Cases, Metric, mean_cost, training_score
+from .metrics import Cases, Metric, mean_cost
 from ..core.inputs import Floats, Table
 from ..core.lazy import refuse_lazy
 from ..tables.frames import ScaleAmounts, own_encoder
@@ -80,7 +80,7 @@ def class_share_table(found: Assessment, labels: TargetLabels | None, classes: A
     """Each class's share of the training rows, and of the target with its interval."""
     lines = []
     for metric in (class_share(label, len(classes)) for label in range(len(classes))):
-        source = training_score(metric, found.evidence.cases, found.evidence.counts)[0]
+        source = found.evidence.source(metric)[0]
         lines.append([source, *metric.report_interval(found.intervals(metric, labels)[1])])
     table = pd.DataFrame(lines, pd.Index(classes, name="class"), ["train", "target", "low", "high"])
     return table.assign(target=table["target"] / table["target"].sum())

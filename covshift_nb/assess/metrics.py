@@ -13,7 +13,7 @@ __all__ = ['Sloped', 'balanced_accuracy', 'METRICS', 'TAIL_SHARE', 'MIN_TAIL_ROW
 
 # %% ../../nbs/assess/06_metrics.ipynb #9e3c9bd0
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -39,6 +39,14 @@ class Cases:
     positive: int | None = None  # the one class to score, if not the usual ones
     strays: Any = ()  # the classes that no average over classes includes
 
+    _levels: dict[int, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def levels(self, label: int) -> NDArray[np.intp]:
+        """The place of each row's score for a class among the distinct ones, sorted once."""
+        if label not in self._levels:
+            self._levels[label] = np.unique(self.scores[:, label], return_inverse=True)[1]
+        return self._levels[label]
+
     def take(self, rows: Any, observed: Any) -> Cases:
         """Some of the rows, of which the first have these `observed` options."""
         per_row = ("labels", "chances", "predicted", "scores")
@@ -57,7 +65,7 @@ Sloped: TypeAlias = tuple[float, Floats]
 
 
 def _mean(values: Any, mass: Floats) -> Sloped:
-    return float(np.sum(values * mass)), np.asarray(values, dtype=np.float64)
+    return float(np.vdot(values, mass)), np.asarray(values, dtype=np.float64)
 
 
 def accuracy(cases: Cases, mass: Floats) -> Sloped:
@@ -153,7 +161,7 @@ def auc(cases: Cases, mass: Floats) -> Sloped:
         positive, negative = mass[:, label], mass.sum(axis=1) - mass[:, label]
         if min(positive.sum(), negative.sum()) <= 1e-12:
             return np.nan, np.zeros_like(mass)
-        levels = np.unique(cases.scores[:, label], return_inverse=True)[1]
+        levels = cases.levels(label)
         beats, beaten = _share_below(levels, negative), 1 - _share_below(levels, positive)
         value = float(positive @ beats / positive.sum())
         as_positive = (beats - value) / positive.sum()
@@ -165,7 +173,7 @@ def auc(cases: Cases, mass: Floats) -> Sloped:
 # %% ../../nbs/assess/06_metrics.ipynb #52d8b9b8
 def average_precision(cases: Cases, mass: Floats) -> Sloped:
     def one_class(label: int) -> Sloped:
-        levels = np.unique(-cases.scores[:, label], return_inverse=True)[1]
+        levels = cases.levels(label).max() - cases.levels(label)
         positive, called = (
             np.bincount(levels, mass[:, label]),
             np.bincount(levels, mass.sum(axis=1)),
@@ -302,8 +310,8 @@ def get_metric(scoring: Any, classes: Any = None) -> Metric:
 def _variances(cases: Cases, slope: Floats, weights: Floats, groups: Groups) -> tuple[float, float]:
     """The variance of a correction under some weights, and that of the target's own term."""
     m = len(weights)
-    expected = np.sum(cases.chances * slope, axis=1)
-    spread = np.sum(cases.chances * (slope - expected[:, None]) ** 2, axis=1)
+    expected = np.einsum("ij,ij->i", cases.chances, slope)
+    spread = np.einsum("ij,ij->i", cases.chances, np.square(slope - expected[:, None]))
     surprise = slope[np.arange(m), cases.observed] - expected[:m]
     train, target = groups.subset(slice(m)), groups.subset(slice(m, None))
     # Without groups in training, nothing shows that a target group's labels are not all alike.

@@ -25,6 +25,7 @@ from ..core.inputs import Floats, Rows, take_rows
 from ..core.notices import one_call
 from ..ratios.auto import AutoRatio
 from ..ratios.label_shift import estimate_class_shares
+from ..ratios.overlap import COVERAGE_ROWS
 from ..ratios.weighing import fit_ratio
 from ..tables.cells import as_word
 from ..tables.coverage import Coverage
@@ -218,7 +219,11 @@ def some_cases(cases: Cases, later_rows: Rows) -> Cases:
 
 # %% ../../nbs/assess/14_scored.ipynb #ea6c7b6e
 # A judgement of precision against time: the weights only correct the guess.
-WEIGHING_ROWS = 3000
+WEIGHING_ROWS = 2000
+
+
+class _HurriedRatio(AutoRatio):
+    _hurried = True
 
 
 def _output_faults(outputs: Pair) -> list[DataFault]:
@@ -241,17 +246,20 @@ def assess_scored(
     """The evidence about some later rows, whose `cases` these are, and the faults in them."""
     whole, outputs = (_pair(reference, later, part, seed) for part in ("whole", "outputs"))
     features = _pair(reference, later, "features", seed) if reference.features.shape[1] else None
-    ratio = AutoRatio(max_samples=WEIGHING_ROWS, random_state=seed)
+    ratio = _HurriedRatio(max_samples=WEIGHING_ROWS, random_state=seed)
     with one_call(judged=True):
         ratios, shares = fit_ratio(whole, ratio).weights_, None
     if cases.scores is not None and assume != "covariate_shift":
-        shares = estimate_class_shares(whole, cases.observed, cases.scores.shape[1], ratios)
+        shares = estimate_class_shares(
+            whole, cases.observed, cases.scores.shape[1], ratios, cases.chances
+        )
     if shares is None and assume == "label_shift":
         raise ValueError("There are too few rows to estimate the class shares.")
-    coverage, stuck = Coverage(features or outputs), _output_faults(outputs)
+    judged = features or outputs
+    coverage, stuck = Coverage(judged.thinned(COVERAGE_ROWS)), _output_faults(outputs)
     faults = (coverage.faults if features else []) + stuck
     touched = np.any([fault.touches(later.outputs[:, fault.position]) for fault in stuck], axis=0)
-    uncovered = np.flatnonzero(coverage.uncovered_rows | touched)
+    uncovered = np.flatnonzero(~coverage.covers(judged.X_target) | touched)
     faulty = max(coverage.faulty_share, float(np.mean(touched)))
     evidence = Evidence(
         cases, ratios, whole.counts, whole.related, uncovered, faulty, shares, assume, confidence

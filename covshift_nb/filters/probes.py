@@ -6,11 +6,12 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['SIMILAR_GROUPS', 'Score', 'Evidence', 'comparable', 'weigh_evidence', 'discoveries', 'swap_groups', 'Prober',
-           'shuffled_rounds', 'held_rounds', 'probe', 'merge_copies']
+__all__ = ['SIMILAR_GROUPS', 'Score', 'CONFIRMED_SHARE', 'Evidence', 'comparable', 'weigh_evidence', 'discoveries', 'swap_groups',
+           'Prober', 'shuffled_rounds', 'held_rounds', 'probe', 'merge_copies']
 
 # %% ../../nbs/filters/08_probes.ipynb #b59d2515
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -39,8 +40,12 @@ def comparable(scores: Floats) -> Floats:
     return np.ldexp(np.round(fractions, 11), exponents)
 
 
-def weigh_evidence(scores: Floats, rounds: Iterable[Floats]) -> Evidence:
-    """Compare the columns' scores with some rounds of probes' scores."""
+def weigh_evidence(
+    scores: Floats,
+    rounds: Iterable[Floats],
+    is_settled: Callable[[Floats, int], bool] | None = None,
+) -> Evidence:
+    """Compare the scores with rounds of probes' scores, until their counts show it `is_settled`."""
     order = np.argsort(scores)  # searching in rising order is several times faster
     rising, beaten_by = comparable(scores[order]), np.zeros(len(scores))
     n_probes, n_rounds, summed = 0, 0, np.zeros(len(scores))
@@ -50,6 +55,8 @@ def weigh_evidence(scores: Floats, rounds: Iterable[Floats]) -> Evidence:
         with np.errstate(invalid="ignore"):  # infinities of both signs have no mean
             summed += probes[np.linspace(len(probes) - 1, 0, len(scores)).astype(int)]
         n_probes, n_rounds = n_probes + len(probes), n_rounds + 1
+        if is_settled and is_settled(beaten_by[::-1], n_rounds):
+            break
     pvalues = np.empty(len(scores))
     pvalues[order] = (1 + beaten_by) / (1 + n_probes)
     return Evidence(pvalues, summed / n_rounds)
@@ -128,9 +135,40 @@ def held_rounds(prober: Prober, held: NDArray[np.intp]) -> Iterator[Floats]:
         )
 
 
-def probe(prober: Prober, scores: Floats, fdr: float, is_univariate: bool) -> Evidence:
-    """The evidence for each column that is left after every kind of probe that applies."""
-    evidence = weigh_evidence(scores, shuffled_rounds(prober))
+def _count_kept(rising_pvalues: Floats, fdr: float) -> int:
+    ranks = np.arange(1, len(rising_pvalues) + 1)
+    return int(np.max(ranks, where=rising_pvalues * len(ranks) <= fdr * ranks, initial=0))
+
+
+# A judgement: the formula must keep at least this share of what the first rounds keep.
+CONFIRMED_SHARE = 0.8
+
+
+def _is_settled(
+    fdr: float, most: int, formula: Callable[[], Floats], beaten_by: Floats, n_rounds: int
+) -> bool:
+    """Whether further rounds are needless, given how many probes beat each column, best first."""
+    hoped, kept = (
+        _count_kept((1 + beaten_by) / (1 + n * len(beaten_by)), fdr) for n in (most, n_rounds)
+    )
+    if hoped == 0 or kept * n_rounds < most:
+        return hoped == 0
+    return _count_kept(np.sort(formula()), fdr) >= CONFIRMED_SHARE * kept
+
+
+def probe(
+    prober: Prober,
+    scores: Floats,
+    fdr: float,
+    is_univariate: bool,
+    formula: Callable[[], Floats] | None = None,
+) -> Evidence:
+    """The evidence for each column that is left after every kind of probe that applies.
+
+    `formula` gives the columns' textbook p-values, with which the probes may stop early.
+    """
+    is_settled = formula and partial(_is_settled, fdr, prober.n_rounds, cache(formula))
+    evidence = weigh_evidence(scores, shuffled_rounds(prober), is_settled)
     if prober.weights is not None:
         evidence = evidence.weakest(weigh_evidence(scores, shuffled_rounds(prober, False)))
     passed = np.flatnonzero(discoveries(evidence.pvalues, fdr))

@@ -10,13 +10,14 @@ __all__ = ['SCORES', 'UNIVARIATE', 'score_name', 'as_score', 'plot_scores', 'bes
 
 # %% ../../nbs/filters/09_selector.ipynb #3dac0de3
 import math
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import fdtrc
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags, check_array, check_scalar
@@ -335,6 +336,11 @@ def _make_prober(
     )
 
 
+def _t_test(prober: Prober) -> Floats:
+    n_classes = prober.y.max() + 1
+    return fdtrc(n_classes - 1, len(prober.y) - n_classes, t_score(prober.X, prober.y) ** 2)
+
+
 def _judge_columns(
     selector: FilterSelector, rows: Matrix, y: Any, groups: Any, fdr: float | None, n_rounds: int
 ) -> tuple[Floats, Floats, Evidence | None]:
@@ -350,5 +356,8 @@ def _judge_columns(
     merit = comparable(scores)
     if name not in ("t", "s2n"):  # under those, a constant column is last already
         merit = np.where(column_ranges(prober.X) > 0, merit, -np.inf)
-    evidence = probe(prober, merit, fdr or 0.05, name in UNIVARIATE) if n_rounds else None
-    return scores, merit, evidence
+    if not n_rounds:
+        return scores, merit, None
+    plain = prober.weights is None and prober.groups is None and selector.n_probes is None
+    formula = partial(_t_test, prober) if plain and name in ("t", "s2n") else None
+    return scores, merit, probe(prober, merit, fdr or 0.05, name in UNIVARIATE, formula)

@@ -6,10 +6,10 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['MAX_BYTES', 'MAX_ROW_BYTES', 'MAX_COLUMNS', 'Sheet', 'WORKBOOKS', 'PARQUET', 'SVMLIGHT', 'MAX_SPARSE_COLUMNS',
-           'check_size', 'format_of', 'open_bytes', 'find_header', 'RawTable', 'name_columns', 'to_frame',
-           'read_delimited', 'read_workbook', 'is_data_column', 'from_arrow', 'read_parquet', 'read_svmlight',
-           'read_raw']
+__all__ = ['MAX_BYTES', 'THREADED_ROWS', 'MAX_ROW_BYTES', 'MAX_COLUMNS', 'Sheet', 'WORKBOOKS', 'PARQUET', 'SVMLIGHT',
+           'MAX_SPARSE_COLUMNS', 'check_size', 'format_of', 'open_bytes', 'find_header', 'RawTable', 'name_columns',
+           'to_frame', 'read_delimited', 'read_workbook', 'is_data_column', 'from_arrow', 'read_parquet',
+           'read_svmlight', 'read_raw']
 
 # %% ../../nbs/io/01_formats.ipynb #94614960
 import bz2
@@ -19,14 +19,17 @@ import lzma
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from io import BytesIO, TextIOWrapper
-from itertools import islice
+from itertools import chain, compress, count, islice
 from pathlib import Path
 from typing import IO, Any
 from zipfile import ZipFile, is_zipfile
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow import compute
@@ -81,11 +84,12 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
 # %% ../../nbs/io/01_formats.ipynb #dd960c9b
 def find_header(rows: list[list[str]]) -> int:
     """The position of the header among the first rows of a file."""
-    filled = [{i for i, cell in enumerate(row) if cell.strip()} for row in rows]
-    counts = Counter(i for cells in filled for i in cells)
+    filled = [set(compress(count(), map(str.strip, row))) for row in rows]
+    counts = Counter(chain.from_iterable(filled))
     if not counts:
         raise ValueError("it is empty.")
-    used = {i for i, count in counts.items() if count >= max(counts.values()) / 2}
+    most = max(counts.values())
+    used = {i for i, n_filled in counts.items() if n_filled >= most / 2}
     for position, cells in enumerate(filled):
         if max(used) in cells and len(cells & used) > len(used) / 2:
             return position
@@ -105,6 +109,11 @@ class RawTable:
     rows: pd.Index  # the numbers of all rows
     point_is_usual: bool = True
     notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def floats(self) -> set[Any]:
+        """The columns that need no further reading."""
+        return {name for name, dtype in self.cells.dtypes.items() if dtype == np.float64}
 
 
 def _refuse_total(body: pd.DataFrame) -> None:
@@ -147,18 +156,19 @@ def to_frame(table: pa.Table) -> pd.DataFrame:
     return table.to_pandas(date_as_object=False, types_mapper=dtype)
 
 # %% ../../nbs/io/01_formats.ipynb #a129d8c5
+THREADED_ROWS = 10_000  # a judgement
 MAX_ROW_BYTES, MAX_COLUMNS = 2**23, 100_000
 
 
 def _load_text(path: Path, encoding: str | None) -> bytes:
-    content = BytesIO()
+    pieces = []
     with open_bytes(path) as stream:
         while piece := stream.read(MAX_ROW_BYTES):
             if len(piece) == MAX_ROW_BYTES and b"\n" not in piece and b"\r" not in piece:
                 raise ValueError(f"it has a line of over {MAX_ROW_BYTES >> 20} MiB, the limit.")
-            content.write(piece)
-    text = content.getvalue().decode(encoding).encode() if encoding else content.getvalue()
-    return text.rstrip(b"\r\n")
+            pieces.append(piece)
+    text = b"".join(pieces)
+    return (text.decode(encoding).encode() if encoding else text).rstrip(b"\r\n")
 
 
 def _lines(content: bytes) -> IO[str]:
@@ -187,13 +197,13 @@ def _choose_separator(lines: list[str]) -> str:
     return best if agreement(best) > 1 / 20 else ","
 
 # %% ../../nbs/io/01_formats.ipynb #fc3d612b
-def _split_cells(content: Any, separator: str, width: int, n_skipped: int = 0) -> pa.Table:
+def _split_cells(
+    content: Any, separator: str, width: int, n_skipped: int = 0, block: int = 2 * MAX_ROW_BYTES
+) -> pa.Table:
     names = list(map(str, range(width)))
     return arrow_csv.read_csv(
         pa.BufferReader(content),
-        arrow_csv.ReadOptions(
-            column_names=names, skip_rows=n_skipped, block_size=2 * MAX_ROW_BYTES
-        ),
+        arrow_csv.ReadOptions(column_names=names, skip_rows=n_skipped, block_size=block),
         arrow_csv.ParseOptions(
             delimiter=separator, newlines_in_values=True, ignore_empty_lines=False
         ),
@@ -240,10 +250,12 @@ def _split_body(
     """The cells below the header, and the number of each row."""
     records = _records(_lines(content), separator)
     *_, header = islice(records, header_row)
+    # Blocks are split on several threads. A row that is longer than one takes the slow way below.
+    block = min(2**21 + 2**12 * len(header), 2 * MAX_ROW_BYTES)
     # Arrow makes a whole row of every blank line, which must not cost more than the file does.
     if not is_spaced and len(header) * content.count(b"\n") <= len(content):
         with suppress(pa.ArrowInvalid):
-            table = _split_cells(content, separator, len(header), records.line_num)
+            table = _split_cells(content, separator, len(header), records.line_num, block)
             if not _has_empty_row(table):
                 return table, pd.RangeIndex(table.num_rows) + header_row + 1
     return _split_irregular(records, header, header_row)
@@ -259,6 +271,10 @@ def _has_padded_code(cells: pa.ChunkedArray) -> bool:
 
 
 def _convert_plain(cells: pa.ChunkedArray, trusts_point: bool) -> pa.ChunkedArray:
+    # Most columns are plain fractions, which one look and one cast settle.
+    if trusts_point and "." in (cells[0].as_py() or ""):
+        with suppress(pa.ArrowInvalid):
+            return cells.cast(pa.float64())
     is_gap = compute.equal(cells, "NA")  # as R writes a missing value
     plain = compute.if_else(is_gap, None, cells) if compute.any(is_gap).as_py() else cells
     if not (first := plain.drop_null()[:20].to_pylist()):
@@ -293,10 +309,16 @@ def read_delimited(path: Path, options: ReadOptions, as_text: Callable[[str], bo
         raise ValueError(f"row {rows[-1]} opens a quote that is never closed.")
     # Semicolons, or a comma between digits, suggest a country where 1.234 is a whole number.
     is_usual = separator == "," or not (separator == ";" or re.search(r"\d,\d", "".join(lines)))
-    columns = [
-        cells if as_text(name) else _convert_plain(cells, is_usual and options.decimal != ",")
-        for name, cells in zip(header, body.columns, strict=True)
-    ]
+
+    def convert(name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        return (
+            cells if as_text(name) else _convert_plain(cells, is_usual and options.decimal != ",")
+        )
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Short columns are not worth handing over.
+        columns = list(
+            (pool.map if body.num_rows > THREADED_ROWS else map)(convert, header, body.columns)
+        )
     frame = to_frame(pa.table(columns, body.column_names))
     frame.index, frame.columns = rows, range(len(header))
     table = name_columns(frame, header, position + 1)
@@ -409,7 +431,8 @@ def from_arrow(table: pa.Table, rows: Any) -> RawTable:
 def read_parquet(path: Path) -> RawTable:
     """Read a Parquet file."""
     with open_bytes(path) as stream:
-        file = ParquetFile(stream)
+        # Arrow reads a file that it opens itself on several threads.
+        file = ParquetFile(path if path.suffix.lower() in PARQUET else stream)
         check_size(8 * (n_rows := file.metadata.num_rows) * file.metadata.num_columns)
         if n_rows == 0:
             raise ValueError("it has no rows.")

@@ -32,6 +32,7 @@ from covshift_nb.tables.cells import (
     settle_spelling,
     tidy,
 )
+from ..tables.schema import NUMBERS
 
 # %% ../../nbs/io/02_tables.ipynb #2785f682
 @dataclass
@@ -88,9 +89,9 @@ class Names:
     def __init__(self, names: Sequence[str]) -> None:
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise ValueError(f"several columns are named {repeated[0]!r}. Is the header missing?")
-        counts = Counter(map(_key, names))
+        counts = Counter(keys := list(map(_key, names)))
         self.exact = dict.fromkeys(names)
-        self.loose = {_key(name): name for name in names if counts[_key(name)] == 1}
+        self.loose = {key: name for key, name in zip(keys, names, strict=True) if counts[key] == 1}
 
     def get(self, name: str) -> str | None:
         """The file's spelling of a name, if it has that column."""
@@ -146,12 +147,17 @@ class FeatureReader:
 
     def __call__(self, table: RawTable) -> pd.DataFrame:
         names, columns = Names(list(table.cells.columns)), {}
+        own = {name: names.find(name) for name in self.spellings}
         for name, spelling in self.spellings.items():
+            if own[name] in table.floats and spelling == NUMBERS and name not in self.declared:
+                continue
             with _in_column(name):
-                values = spelling.read(table.cells[names.find(name)])
+                values = spelling.read(table.cells[own[name]])
             is_category = self.declared.get(name) == "codes"
             columns[name] = values.astype("category") if is_category else values
-        X = pd.DataFrame(columns)
+        X = table.cells[list(own.values())].set_axis(list(own), axis=1)
+        if columns:
+            X = pd.concat([X.drop(columns=list(columns)), pd.DataFrame(columns)], axis=1)[list(own)]
         X.attrs["kinds"] = {name: kind for name, kind in self.declared.items() if kind != "codes"}
         return self.rename(X)
 
@@ -169,6 +175,9 @@ def _declared_kinds(names: Names, options: ReadOptions) -> dict[str, str]:
 def _settle(
     sources: Sequence[_Source], name: str, declared: dict[str, str], options: ReadOptions
 ) -> list[Spelling]:
+    is_plain = name not in declared and not options.missing
+    if is_plain and all(source.names.get(name) in source.table.floats for source in sources):
+        return [NUMBERS] * len(sources)
     samples: list[Any] = [source.column(name) for source in sources]
     if any(isinstance(values.dtype, pd.CategoricalDtype) for values in samples):
         declared.setdefault(name, "codes")
@@ -267,7 +276,7 @@ def _read_sparse(train: Path, target: Path | None) -> Inputs:
 def _open(path: Path, opened: RawTable | None, options: ReadOptions, *keys: str | None) -> _Source:
     spelt = {_key(name) for name in (*keys, *options.categorical, *options.text) if name}
     with reading(path):
-        table = opened or read_raw(path, options, lambda name: _key(name) in spelt)
+        table = opened or read_raw(path, options, lambda name: bool(spelt) and _key(name) in spelt)
         return _Source(path, table, Names(list(table.cells.columns)))
 
 
@@ -320,6 +329,8 @@ def _match_target(
 # %% ../../nbs/io/02_tables.ipynb #d864c822
 def has_values(X: pd.DataFrame) -> pd.Series:
     """Which rows have a feature that is not missing."""
+    if X.shape[1] and (first := X.iloc[:, 0].notna()).all():
+        return first
     return X.notna().any(axis=1)
 
 
@@ -337,7 +348,7 @@ def _read_rows(
             f"{source.path.name}: {n_empty:,} of {len(rows):,} rows have only missing values. "
             "They keep their places in the results, and count for nothing else."
         )
-    return X[kept], kept.reindex(rows, fill_value=False).to_numpy()
+    return X if kept.all() else X[kept], kept.reindex(rows, fill_value=False).to_numpy()
 
 
 def _in_rows(values: pd.Series | None, X: pd.DataFrame) -> pd.Series | None:

@@ -24,7 +24,9 @@ from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 from sklearn.utils.parallel import Parallel, delayed
 
+from ..core.blocks import own_threads
 from ..core.inputs import Floats, Matrix, Rows
+from .gain import THREADED_ROWS
 from .self_training import Teacher, guess_labels, standardize
 
 # %% ../../nbs/learners/15_balance.ipynb #7daa97c3
@@ -130,7 +132,9 @@ def give_lesson(
     candidates = candidate_shares(trained, shares_of(first.argmax(axis=1), n_classes))
     candidates = normalize(np.maximum(candidates, MIN_GUESSES / n_rows), "l1")
     start = smooth(graph, first, FIRST_SMOOTHING)
-    ends = Parallel(n_jobs, prefer="threads")(delayed(teacher.teach)(start, s) for s in candidates)
+    with own_threads() as threads:  # Sparse products use one core each, and let other threads run.
+        run = Parallel(n_jobs or (threads if n_rows > THREADED_ROWS else 1), prefer="threads")
+        ends = run(delayed(teacher.teach)(start, shares) for shares in candidates)
     runs = pd.DataFrame(
         {"shares": shares} | judge(scores, shares, first, graph)
         for scores, shares in zip(ends, candidates, strict=True)

@@ -6,12 +6,14 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['N_TREES', 'MAX_FOREST_ROWS', 'LEAST_OFFERED_COLUMNS', 'THREADED_ROWS', 'Outputs', 'Gain', 'estimate_gain',
-           'forest_features', 'cross_fit_forest', 'foresee_residuals']
+__all__ = ['N_TREES', 'MAX_FOREST_ROWS', 'LEAST_OFFERED_COLUMNS', 'FOREST_FOLDS', 'AMPLE_TREE_ROWS', 'THREADED_ROWS', 'Outputs',
+           'Gain', 'estimate_gain', 'forest_features', 'cross_fit_forest', 'foresee_residuals']
 
 # %% ../../nbs/learners/11_gain.ipynb #6b2352c4
+import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,7 +56,9 @@ def estimate_gain(
 
 # %% ../../nbs/learners/11_gain.ipynb #06b207bb
 # Judgements of foresight against time: the forest's size, and the least columns offered to a cut.
-N_TREES, MAX_FOREST_ROWS, LEAST_OFFERED_COLUMNS = 20, 4000, 16
+N_TREES, MAX_FOREST_ROWS, LEAST_OFFERED_COLUMNS = 16, 4000, 16
+# A tree learns from three of five folds, or from two if that gives it so many rows.
+FOREST_FOLDS, AMPLE_TREE_ROWS = 5, 1500
 
 
 def forest_features(tables: list[Matrix]) -> Matrix:
@@ -64,8 +68,10 @@ def forest_features(tables: list[Matrix]) -> Matrix:
     return rankdata(np.vstack(tables), axis=0).astype(np.float32)
 
 
-def _forest_predictions(X: Matrix, y: Floats, X_new: Matrix, leaf: int, seed: int) -> Floats:
-    """The mean prediction of a few trees, at a fraction of a forest class's fixed cost."""
+def _summed_trees(
+    X: Matrix, y: Floats, X_new: Matrix, leaf: int, n_trees: int, seed: int
+) -> Floats:
+    """The summed predictions of a few trees, at a fraction of a forest class's fixed cost."""
     tree = ExtraTreeRegressor(
         min_samples_leaf=leaf,
         max_depth=32,
@@ -76,9 +82,9 @@ def _forest_predictions(X: Matrix, y: Floats, X_new: Matrix, leaf: int, seed: in
     with config_context(skip_parameter_validation=True):
         total = sum(
             tree.fit(X, y, check_input=False).predict(X_new, check_input=False)
-            for _ in range(N_TREES)
+            for _ in range(n_trees)
         )
-    return np.reshape(total, (X_new.shape[0], -1)) / N_TREES
+    return np.reshape(total, (X_new.shape[0], -1))
 
 # %% ../../nbs/learners/11_gain.ipynb #7d34f250
 # A judgement: on fewer rows the time goes to Python, where threads only get in each other's way.
@@ -90,23 +96,29 @@ def cross_fit_forest(
 ) -> Floats:
     """Each row's expected `y`, by a forest that missed it. The first rows are those with a `y`."""
 
-    def fill(number: int, rows: Any, seed: int) -> None:
-        inside = fold == number
-        predicted[inside] = _forest_predictions(
-            features[rows], y[rows], features[inside], leaf, seed
-        )
+    fold = np.unique(fold, return_inverse=True)[1] % FOREST_FOLDS
+    n_folds, generator = fold.max() + 1, make_generator(random_state)
+    n_taught = max(round(n_folds * (0.4 if 0.4 * len(y) >= AMPLE_TREE_ROWS else 0.6)), 1)
+    n_turns = max(math.comb(n_folds - 1, n_taught), 1)  # the choices of folds that leave out a row
+    n_trees, plans = math.ceil(N_TREES / n_turns), []
+    for taught in combinations(range(n_folds), n_taught):
+        inside = np.isin(fold, taught)
+        rows = generator.permutation(np.flatnonzero(inside[: len(y)]))[:MAX_FOREST_ROWS]
+        if len(rows) and not inside.all():
+            plans.append((rows, np.flatnonzero(~inside), int(generator.integers(2**31))))
 
-    generator, plans = make_generator(random_state), []
-    predicted = np.zeros((len(fold), y.shape[1]))
-    for number in np.unique(fold):
-        rows = generator.permutation(np.flatnonzero(fold[: len(y)] != number))[:MAX_FOREST_ROWS]
-        plans.append((number, rows, int(generator.integers(2**31))))
+    def grow(rows: Any, others: Any, seed: int) -> Floats:
+        return _summed_trees(features[rows], y[rows], features[others], leaf, n_trees, seed)
+
+    totals, counts = np.zeros((len(fold), y.shape[1])), np.zeros((len(fold), 1))
     with (
         own_threads() as threads,
         ThreadPoolExecutor(threads if len(y) > THREADED_ROWS else 1) as pool,
     ):
-        list(pool.map(lambda plan: fill(*plan), plans))
-    return predicted
+        for (_, others, _), part in zip(plans, pool.map(lambda p: grow(*p), plans), strict=True):
+            totals[others] += part
+            counts[others] += n_trees
+    return totals / np.maximum(counts, 1)
 
 # %% ../../nbs/learners/11_gain.ipynb #4734873f
 def foresee_residuals(

@@ -8,10 +8,10 @@ from __future__ import annotations
 # %% auto #0
 __all__ = ['FULLEST_COLUMNS', 'TELLING_COLUMNS', 'N_TOPICS', 'FALSE_COLUMN_CHANCE', 'WIDE', 'CURVE_PRICE', 'PLACING_ROWS',
            'ROWS_PER_LANDMARK', 'LANDMARK_RANGE', 'FEW_CLUSTERS', 'MANY_CLUSTERS', 'MANY_CLUSTERS_ROWS',
-           'BROAD_SHARPNESS', 'LOCAL_SHARPNESS', 'LOCAL_COLUMNS', 'LOCAL_LANDMARKS', 'PRICE_PER_HANDICAP',
-           'BLEND_TOLERANCE', 'LEAST_SHARE', 'VIEWED_ENTRIES', 'LEVELS_PRICE', 'DenseViewer', 'SparseViewer',
-           'MixedViewer', 'make_viewer', 'bend', 'fit_candidates', 'Blend', 'stack', 'Ensemble', 'fit_ensemble',
-           'AutoRatio', 'importance_weights']
+           'BROAD_SHARPNESS', 'LOCAL_SHARPNESS', 'LOCAL_COLUMNS', 'LOCAL_LANDMARKS', 'LEAST_PROMISE',
+           'PRICE_PER_HANDICAP', 'BLEND_TOLERANCE', 'LEAST_SHARE', 'VIEWED_ENTRIES', 'TREE_ROWS', 'LEVELS_PRICE',
+           'DenseViewer', 'SparseViewer', 'MixedViewer', 'make_viewer', 'bend', 'promise', 'few_candidates',
+           'fit_candidates', 'Blend', 'stack', 'Ensemble', 'fit_ensemble', 'AutoRatio', 'importance_weights']
 
 # %% ../../nbs/ratios/15_auto.ipynb #7ca584ad
 import sys
@@ -182,36 +182,88 @@ def bend(pool: Pool, model: Model) -> Model:
     return Model(held_out, partial(_curved, curve, model.predict), model.price)
 
 
-def fit_candidates(
-    pool: Pool, view: View, measured: Any, generator: np.random.Generator
-) -> dict[str, Model]:
-    """Every model but the trees. `measured` lists the columns with more than two values."""
-    ridge, (size, width) = partial(ridge_model, pool, view), view.tamed.shape
-    models = {}
+def promise(pool: Pool, added: Floats, base: Floats, log_ratios: Floats) -> float:
+    """A score test, in standard deviations, of adding features to a model on the `base` ones."""
+    _, slope, curvature = pool.losses(log_ratios)
+    columns = np.column_stack([base, np.ones(len(slope)), added])
+    gradient, width = slope @ columns, base.shape[1] + 1
+    columns *= np.sqrt(curvature)[:, None]
+    hessian = columns.T @ columns
+    explained = np.linalg.solve(
+        hessian[:width, :width] + 1e-6 * np.eye(width), hessian[:width, width:]
+    )
+    values, vectors = np.linalg.eigh(hessian[width:, width:] - hessian[width:, :width] @ explained)
+    kept = values > max(1e-6 * values[-1], 1e-9)
+    if not kept.any():
+        return 0.0
+    squares = ((gradient[width:] - gradient[:width] @ explained) @ vectors[:, kept]) ** 2
+    # Each ridge looks at another number of the leading directions.
+    shares = values[kept] / (values[kept] + values[-1] * np.array([[1], [0.1], [0.01]]))
+    return float(
+        np.max(shares @ (squares / values[kept] - 1) / np.sqrt(2 * row_norms(shares, True)))
+    )
+
+
+# A judgement. A family that is of no use passes about one time in six.
+LEAST_PROMISE = 1.5
+
+
+def _linear_candidates(pool: Pool, view: View) -> dict[str, Model]:
+    models, width = {}, view.tamed.shape[1]
     if sparse.issparse(view.wide) or width > WIDE:
         models["wide linear"] = bend(pool, wide_model(pool, view))
     if width <= WIDE:
-        models["linear"] = bend(pool, ridge(attrgetter("plain")))
+        models["linear"] = bend(pool, ridge_model(pool, view, attrgetter("plain")))
         if view.tamed is not view.plain:
-            models["linear in ranks"] = bend(pool, ridge(attrgetter("tamed")))
+            models["linear in ranks"] = bend(pool, ridge_model(pool, view, attrgetter("tamed")))
+    return models
+
+
+def _curved_families(view: View, measured: Any, some: Floats, n_landmarks: int) -> dict[str, Any]:
+    families: dict[str, Any] = {}
+    size, width = view.tamed.shape
     if len(measured) and width + len(measured) <= WIDE:
-        models["quadratic"] = ridge(partial(quadratic_features, measured))
+        families["quadratic"] = partial(quadratic_features, measured)
+    families["kernel"] = KernelFeatures(some, slice(None), BROAD_SHARPNESS, n_landmarks)
+    for count in (FEW_CLUSTERS, MANY_CLUSTERS) if size >= MANY_CLUSTERS_ROWS else (FEW_CLUSTERS,):
+        families[f"{count} clusters"] = ClusterFeatures(some, count)
+    return families
+
+
+def few_candidates(pool: Pool, view: View, measured: Any) -> dict[str, Model]:
+    """For a hurried fit, one model of the columns' means and spreads."""
+    if sparse.issparse(view.wide) or view.tamed.shape[1] + len(measured) > WIDE:
+        return _linear_candidates(pool, view)
+    return {"quadratic": ridge_model(pool, view, partial(quadratic_features, measured))}
+
+
+def fit_candidates(
+    pool: Pool, view: View, measured: Any, generator: np.random.Generator
+) -> dict[str, Model]:
+    """Every promising model but the trees. `measured` lists the columns of over two values."""
+    models, size = _linear_candidates(pool, view), len(view.tamed)
+    line = max((model.held_out for model in models.values()), key=pool.gain)
+
+    def is_promising(features: Any) -> bool:
+        if view.tamed.shape[1] > WIDE:
+            return True
+        return promise(pool, features(view), view.tamed, line) > LEAST_PROMISE
+
     some = view.tamed[generator.permutation(size)[:PLACING_ROWS]]
     n_landmarks = int(np.clip(size / ROWS_PER_LANDMARK, *LANDMARK_RANGE))
-    models["kernel"] = ridge(KernelFeatures(some, slice(None), BROAD_SHARPNESS, n_landmarks))
-    for count in (FEW_CLUSTERS, MANY_CLUSTERS) if size >= MANY_CLUSTERS_ROWS else (FEW_CLUSTERS,):
-        models[f"{count} clusters"] = ridge(ClusterFeatures(some, count))
+    for name, features in _curved_families(view, measured, some, n_landmarks).items():
+        if is_promising(features):
+            models[name] = ridge_model(pool, view, features)
     if found := sparse_model(pool, view):
         terms, shapes = found
         models["sparse"] = bend(pool, terms)
-        columns = sorted(
-            {c for shape in shapes for c in (shape.column, shape.times) if c is not None}
-        )
+        columns = sorted({c for s in shapes for c in (s.column, s.times) if c is not None})
         if len(columns) <= LOCAL_COLUMNS:
             local = KernelFeatures(
                 some, columns, LOCAL_SHARPNESS, min(n_landmarks, LOCAL_LANDMARKS)
             )
-            models["sparse kernel"] = ridge(local)._replace(price=terms.price)
+            if is_promising(local):
+                models["sparse kernel"] = ridge_model(pool, view, local)._replace(price=terms.price)
     return models
 
 # %% ../../nbs/ratios/15_auto.ipynb #df1e52f9
@@ -261,6 +313,7 @@ def stack(pool: Pool, models: list[Model]) -> tuple[Model, Floats]:
 
 # %% ../../nbs/ratios/15_auto.ipynb #305b11ff
 VIEWED_ENTRIES = 2**21  # at a time: a budget of 16 MB for each version of the table
+TREE_ROWS = 1000  # a judgement: on fewer, trees find nothing that every smooth model missed
 LEVELS_PRICE = 3  # in nats; a judgement of what the best of several ridges gains by luck
 
 
@@ -294,13 +347,21 @@ def fit_ensemble(
     categories: dict[int, int],
     generator: np.random.Generator,
     n_dense: int = 0,
+    hurried: bool = False,
 ) -> tuple[Ensemble, Floats, float]:
     """The ensemble for the pooled rows, their held-out log ratios, and the evidence in nats."""
     viewer = make_viewer(rows, pool, categories, n_dense)
     view = viewer(rows)
-    models = fit_candidates(pool, view, np.flatnonzero(~viewer.scales.flags), generator)
+    measured = np.flatnonzero(~viewer.scales.flags)
+    models = (
+        few_candidates(pool, view, measured)
+        if hurried
+        else fit_candidates(pool, view, measured, generator)
+    )
     blend, shares = stack(pool, list(models.values()))
-    if trees := tree_model(pool, view, blend.held_out):
+    is_plain = all(name == "sparse" or "linear" in name for name in models)
+    tries_trees = not (hurried or (is_plain and len(view.tamed) < TREE_ROWS))
+    if tries_trees and (trees := tree_model(pool, view, blend.held_out)):
         models["trees"] = trees
         blend, shares = stack(pool, list(models.values()))
     gains = [pool.gain(model.held_out) for model in models.values()]
@@ -347,6 +408,7 @@ class AutoRatio(BaseRatio):
     """
 
     _encoding: ClassVar[dict[str, Any] | None] = {"max_levels": 16, "one_hot": False}
+    _hurried: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -418,7 +480,12 @@ class AutoRatio(BaseRatio):
         rows = stack_rows([table[at] for table, at in zip(tables, sample.by_side, strict=True)])
         with own_threads():
             self._ensemble, held_out, self.evidence_ = fit_ensemble(
-                sample.pool, rows.astype(np.float64, copy=False), categories, generator, n_dense
+                sample.pool,
+                rows.astype(np.float64, copy=False),
+                categories,
+                generator,
+                n_dense,
+                self._hurried,
             )
         self.log_ratios_, self.target_log_ratios_ = sample.spread(
             trust(self.evidence_) * held_out, lambda side, at: self._log_ratio(tables[side][at])

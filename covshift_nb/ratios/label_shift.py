@@ -6,9 +6,9 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['ASSUMPTIONS', 'SHARE_ROWS', 'DENSE_VARIANCE', 'SPARSE_VARIANCE', 'STRICT_LEVEL', 'LOOSE_LEVEL', 'LEAST_ODDS',
-           'TESTABLE_ROWS', 'OVERSHOOT_LEVEL', 'MIN_CLASS_ROWS', 'LEAST_RATIO', 'check_assumption', 'reweigh',
-           'Mixture', 'ClassShares', 'estimate_class_shares']
+__all__ = ['ASSUMPTIONS', 'SHARE_ROWS', 'DENSE_VARIANCE', 'SPARSE_VARIANCE', 'SHARE_FOLDS', 'STRICT_LEVEL', 'LOOSE_LEVEL',
+           'LEAST_ODDS', 'TESTABLE_ROWS', 'OVERSHOOT_LEVEL', 'MIN_CLASS_ROWS', 'LEAST_RATIO', 'check_assumption',
+           'reweigh', 'Mixture', 'ClassShares', 'estimate_class_shares']
 
 # %% ../../nbs/ratios/19_label_shift.ipynb #c40b8e49
 from dataclasses import dataclass
@@ -46,6 +46,7 @@ def reweigh(chances: Floats, ratios: Floats) -> Floats:
 # %% ../../nbs/ratios/19_label_shift.ipynb #0231b78c
 # Enough to place a share within a hundredth or two. The penalties are judgements.
 SHARE_ROWS, DENSE_VARIANCE, SPARSE_VARIANCE = 10_000, 0.3, 30.0
+SHARE_FOLDS = 3  # a poorer model only widens the interval, and five hardly narrow it
 
 
 def _features(pair: Pair, rows: Rows) -> tuple[Floats, Matrix]:
@@ -191,9 +192,12 @@ def _moved_p_value(train: Floats, target: Floats, covariance: Floats, size: floa
 
 
 def estimate_class_shares(
-    pair: Pair, codes: Rows, n_classes: int, ratios: Floats
+    pair: Pair, codes: Rows, n_classes: int, ratios: Floats, known: Floats | None = None
 ) -> ClassShares | None:
-    """The shares, given the importance weights `ratios`; `None` if the rows are too few."""
+    """The shares, given the importance weights `ratios`; `None` if the rows are too few.
+
+    `known` are held-out class probabilities of all pooled rows, if there are any already.
+    """
     m, n = len(codes), count_rows(pair.X_target)
     sizes = np.bincount(codes, pair.counts > 0, n_classes)
     if len(common := np.flatnonzero(sizes >= MIN_CLASS_ROWS)) < 2 or n < MIN_CLASS_ROWS:
@@ -203,9 +207,11 @@ def estimate_class_shares(
     common, own = np.unique(codes[train], return_inverse=True)
     groups, counts = pair.related.subset(np.append(train, target)), pair.counts[train]
     dense, features = _features(pair, np.append(train, target))
-    chances = _held_out_chances(
-        features, own, counts, deal_folds(groups.numbers, None, 5, pair.seed)
-    )
+    if known is None:
+        fold = deal_folds(groups.numbers, None, SHARE_FOLDS, pair.seed)
+        chances = _held_out_chances(features, own, counts, fold)
+    else:
+        chances = reweigh(known[np.append(train, target)][:, common], np.ones(1))
     members = np.eye(len(common))[own] * counts[:, None]
     mixture, influence = _solve(chances, members / members.sum(axis=0), groups)
     before, by_group = members.sum(axis=0) / counts.sum(), mixture.summed(influence)

@@ -168,6 +168,21 @@ class Picture(NamedTuple):
     caption: str
 
 
+def _set_margins(ax: Any) -> None:
+    """Leave room for the labels by their lengths. Matplotlib would draw them twice to find out."""
+    ticks, (width, height) = ax.yaxis.get_majorticklocs(), ax.figure.get_size_inches()
+    # A letter of an Asian script is about twice as wide as a Latin one.
+    letters = (
+        max(len(t.encode()) + len(t) for t in ["", *ax.yaxis.major.formatter.format_ticks(ticks)])
+        / 2
+    )
+    left = min(0.2 + 0.085 * letters + 0.25 * bool(ax.get_ylabel()), 0.6 * width)
+    slanted = any(tick.label1.get_rotation() for tick in ax.xaxis.majorTicks)
+    top = 0.32 if ax.get_title() else 0.5 if ax.get_legend() else 0.05
+    bottom = 0.85 if slanted else 0.32 + 0.2 * bool(ax.get_xlabel())
+    ax.figure.subplots_adjust(left / width, bottom / height, 1 - 0.2 / width, 1 - top / height)
+
+
 def make_picture(
     draw: Callable[[Any], Any],
     title: str,
@@ -179,8 +194,9 @@ def make_picture(
 
     settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "covshift", "text.usetex": False}
     with rc_context(settings), ignoring(UserWarning, "Glyph .* missing from"):
-        figure, image = Figure(figsize=size, layout="constrained"), BytesIO()
-        draw(figure.add_subplot())
+        figure, image = Figure(figsize=size), BytesIO()
+        draw(ax := figure.add_subplot())
+        _set_margins(ax)
         figure.savefig(image, format="svg", metadata={"Date": None})
     source = "data:image/svg+xml;base64," + b64encode(image.getvalue()).decode()
     return Picture(source, title, caption)

@@ -87,6 +87,9 @@ def plot_overlap(
         shares = 100 * np.histogram(values, edges)[0] / total
         ax.stairs(shares, edges, fill=True, alpha=0.55, color=colour, label=label)
     ax.set(xscale="log", xlabel="density ratio, target to training", ylabel="share of rows (%)")
+    # Plain numbers spare the typesetting of formulas, which takes longer than all the rest.
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.minorticks_off()
     ax.set_title("Overlap")
     _legend(ax)
     return ax

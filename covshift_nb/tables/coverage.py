@@ -216,7 +216,7 @@ def _joint_cuts(features: Matrix, groups: Groups) -> Iterator[tuple[Novelty, flo
         np.arange(len(fold)), np.flatnonzero(np.isin(groups.train, groups.train[reference]))
     )
     few = min(len(reference), int(np.sum(others < groups.n_train))) < 3 * NEIGHBOURS
-    if few or sparse.issparse(features) or not 0 < width <= NEIGHBOUR_FEATURES:
+    if few or sparse.issparse(features) or not 1 < width <= NEIGHBOUR_FEATURES:
         return
     looks: list[tuple[Any, float]] = [(slice(None), FALSE_FLAGS)]
     if width > 2 and (pair := _emptiest_pair(features, groups.n_train)):

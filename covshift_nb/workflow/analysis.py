@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['MIN_ROWS', 'MIN_CLASS_ROWS', 'REMEDIES', 'STEPS', 'CLASS_SCORES', 'AMOUNT_SCORES', 'is_classification', 'Analysis',
-           'mend', 'analyse', 'SavedAnalysis', 'load_analysis']
+__all__ = ['MIN_ROWS', 'MIN_CLASS_ROWS', 'REMEDIES', 'STEPS', 'LONG_TABLE_ROWS', 'CLASS_SCORES', 'AMOUNT_SCORES',
+           'is_classification', 'Analysis', 'mend', 'analyse', 'SavedAnalysis', 'load_analysis']
 
 # %% ../../nbs/workflow/05_analysis.ipynb #0bea8e3b
 from collections.abc import Callable, Mapping
@@ -158,6 +158,8 @@ def mend(X: Table, X_target: Table, **related: Any) -> tuple[Table, Table, list[
 
 # %% ../../nbs/workflow/05_analysis.ipynb #52ff4c77
 STEPS = ("Comparing the tables", "Choosing a model", "Estimating its score")
+# A judgement: on so many rows, a model that is fitted to two thirds of them is hardly worse.
+LONG_TABLE_ROWS = 10_000
 CLASS_SCORES = ("accuracy", "balanced_accuracy", "roc_auc", "log_loss")
 AMOUNT_SCORES = ("mean_absolute_error", "r2", "mean_squared_error")
 
@@ -184,6 +186,7 @@ def _conclude(
     related = pair.groups, pair.groups_target, basis.seed
     assessed = assess(
         make_task(choice.recipe, X, basis.y, X_target, None, *related),
+        cv=5 if len(basis.y) < LONG_TABLE_ROWS else 3,
         pos_label=positive_class(basis.classes, pos_label),
         assume=basis.assume,
         confidence=basis.confidence,

@@ -6,11 +6,13 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['FAMILIES', 'WIDEST_FOR_BOOSTING', 'VALIDATION_ROWS', 'MAX_JUDGED_ROWS', 'SELF_TRAINING_HANDICAP', 'Layout',
-           'fit_preparation', 'Bins', 'Candidate', 'make_model', 'make_candidates', 'temper', 'pick_winner',
-           'compare_candidates', 'ModelChoice', 'refit_choice', 'choose_model']
+__all__ = ['FAMILIES', 'DEEP_BOOSTING', 'DEEP_BOOSTING_ROWS', 'WIDEST_FOR_BOOSTING', 'VALIDATION_ROWS', 'MAX_JUDGED_ROWS',
+           'ENOUGH_HELD_OUT', 'SELF_TRAINING_HANDICAP', 'Layout', 'fit_preparation', 'Bins', 'Candidate', 'make_model',
+           'make_candidates', 'temper', 'pick_winner', 'compare_candidates', 'ModelChoice', 'refit_choice',
+           'choose_model']
 
 # %% ../../nbs/workflow/02_models.ipynb #60865c6a
+import math
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -100,6 +102,10 @@ FAMILIES = {
 }
 
 
+# A judgement: on fewer rows deep trees seldom win, and take most of the time.
+DEEP_BOOSTING, DEEP_BOOSTING_ROWS = {"max_depth": 8, "max_iter": 150}, 500
+
+
 class Candidate(NamedTuple):
     """An unfitted model, and how to describe it."""
 
@@ -133,7 +139,7 @@ def make_candidates(family: str, classify: bool, layout: Layout) -> list[Candida
     variances = [1.0, 10.0, 100.0, 1000.0] if spread_out else [0.01, 0.1, 1.0, 10.0]
     grids: dict[str, list[dict[str, Any]]] = {
         "linear": [{"C": C} if classify else {"alpha": 1 / C} for C in variances],
-        "boosting": [{"max_depth": 3, "max_iter": 60}, {"max_depth": 8, "max_iter": 150}],
+        "boosting": [{"max_depth": 3, "max_iter": 60}, DEEP_BOOSTING],
         "integrated": [{"C": C, "C_shift": variances[0]} for C in variances[:3]],
     }
     if family not in grids:
@@ -174,14 +180,15 @@ def pick_winner(errors: Floats, weights: Floats, groups: Rows, ordinary: Any) ->
     return int(challenger if proven else holder)
 
 # %% ../../nbs/workflow/02_models.ipynb #3831dec6
-MAX_JUDGED_ROWS = 20_000
+# Judgements: the most rows to fit a candidate on, and the held-out rows that rank a few of them.
+MAX_JUDGED_ROWS, ENOUGH_HELD_OUT = 20_000, 4000
 
 
 def compare_candidates(candidates: list[Candidate], task: Task, weights: Floats) -> pd.DataFrame:
     """Each candidate's `family`, `settings`, weighted `error` and `plain_error`; winner first."""
     groups, truth = task.related.train, task.true_outputs
     weights = temper(weights, groups)
-    folds = task.splits(5, weights)[: 2 if len(weights) > MAX_JUDGED_ROWS / 2 else 5]
+    folds = task.splits(5, weights)[: math.ceil(5 * ENOUGH_HELD_OUT / len(weights))]
     if not folds:
         raise ValueError("The training rows are too much alike to hold any of them out.")
     parts, held = [], []
@@ -256,6 +263,8 @@ def _choose_strength(
 ) -> tuple[float | None, str]:
     if family == "integrated":
         return None, "That model finds its own weights as it is fitted."
+    if family == "boosting":
+        obstacle = obstacle or "boosting is flexible enough to follow the target without weights"
     return (0.0, f"Left unweighted: {obstacle}.") if obstacle else choose_strength(task, ratios)[:2]
 
 
@@ -348,6 +357,9 @@ def choose_model(
     families = _suitable_families(layout, classify, shifted) if model == "auto" else [model]
     candidates = [c for f in families for c in make_candidates(f, classify, layout)]
 
+    candidates = [
+        c for c in candidates if c.settings != DEEP_BOOSTING or len(y) >= DEEP_BOOSTING_ROWS
+    ]
     comparison = compare_candidates(candidates, task, weights)
     winner, choice = candidates[comparison.index[0]], None
     if model == "auto" and classify and layout.has_words and not (shares or are_even(weights)):

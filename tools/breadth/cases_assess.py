@@ -264,8 +264,8 @@ def plot_weights(n_rows):
     "assess",
     "estimate_score",
     described(
-        ("float64", 400, 6, True),
-        ("float32", 4000, 12, True),
+        ("float64", 450, 7, True),
+        ("float32", 4500, 11, True),
         ("frame", 30_000, 8, False),
         ("sparse", 3000, 20_000, True),
     ),
@@ -469,9 +469,9 @@ def _adapted_predictions(form, n_rows, n_columns, classes):
 
 
 for job, build, shapes in [
-    ("Classifier.fit", _adapt_if_it_helps, [("float64", 400, 6, 1), ("sparse", 3000, 20_000, 1)]),
+    ("Classifier.fit", _adapt_if_it_helps, [("float64", 450, 7, 1), ("sparse", 3000, 20_000, 1)]),
     ("Classifier.fit", _adapt_if_it_helps, [("frame", 2000, 8, 1)]),
-    ("Regressor.fit", _adapt_if_it_helps, [("float32", 4000, 12, 0), ("float64", 200_000, 10, 0)]),
+    ("Regressor.fit", _adapt_if_it_helps, [("float32", 4500, 11, 0), ("float64", 200_000, 10, 0)]),
     ("Classifier.fit, always weighted", _adapt_always, [("float64", 400, 6, 1)]),
     ("Regressor.fit, always weighted", _adapt_always, [("float32", 100_000, 20, 0)]),
     ("Classifier.predict", _adapted_predictions, [("frame", 300, 8, 1)]),
@@ -496,7 +496,7 @@ def _grid(model):
     "adapting",
     "ShiftSearchCV.fit",
     described(
-        ("float64", 500, 5), ("float32", 3000, 12), ("frame", 20_000, 8), ("sparse", 2000, 20_000)
+        ("float64", 550, 6), ("float32", 3000, 12), ("frame", 20_000, 8), ("sparse", 2000, 20_000)
     ),
 )
 @on_one_thread

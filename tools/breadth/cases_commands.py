@@ -150,8 +150,8 @@ def demo():
     "commands",
     "run",
     {
-        "CSV, 300 × 10": (300, 10, "csv"),
-        "CSV, 20,000 × 20": (20_000, 20, "csv"),
+        "CSV, 320 × 9": (320, 9, "csv"),
+        "CSV, 21,000 × 19": (21_000, 19, "csv"),
         "Parquet folders, 200,000 × 10": (200_000, 10, "parquet"),
     },
 )
@@ -174,7 +174,7 @@ def run_sparse():
     return run_contest(folder, y, "train.svm target.svm", PLAIN_SPARSE_RUN)
 
 
-@register("commands", "diagnose", {"CSV, 300 × 10": (300, 10), "CSV, 50,000 × 20": (50_000, 20)})
+@register("commands", "diagnose", {"CSV, 320 × 9": (320, 9), "CSV, 50,000 × 20": (50_000, 20)})
 def diagnose(n_rows, n_columns):
     folder, _ = save_tables(n_rows, n_columns)
     ours = command("diagnose train.csv target.csv --out out", folder)
@@ -197,9 +197,9 @@ def reproduce():
     "commands",
     "reading a file",
     {
-        "CSV, 100,000 × 20": (100_000, 20, "csv"),
-        "CSV, 200 × 5,000": (200, 5000, "csv"),
-        "Parquet, 500,000 × 20": (500_000, 20, "parquet"),
+        "CSV, 120,000 × 18": (120_000, 18, "csv"),
+        "CSV, 250 × 4,000": (250, 4000, "csv"),
+        "Parquet, 450,000 × 24": (450_000, 24, "parquet"),
         "Excel, 2,000 × 20": (2000, 20, "xlsx"),
     },
 )

@@ -183,7 +183,7 @@ def select_count(*table):
 @register(
     "filters",
     "FilterSelector(fdr).fit",
-    tables("300 × 50", "200 × 15,000 float32", "40,000 × 200 frame", "8,000 × 30,000 sparse"),
+    tables("350 × 60", "240 × 12,000 float32", "30,000 × 240 frame", "7,000 × 35,000 sparse"),
 )
 def select_rate(*table):
     X, y = make_table(*table)

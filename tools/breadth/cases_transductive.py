@@ -11,7 +11,7 @@ import covshift_nb as cs
 from tools.breadth.contest import Contest, register
 
 
-@register("learners", "TransductiveClassifier.fit", {f"{n:,} documents": (n,) for n in (600, 6000)})
+@register("learners", "TransductiveClassifier.fit", {f"{n:,} documents": (n,) for n in (700, 5000)})
 def transductive(n_rows):
     X, y = cs.datasets.make_corpus(n_rows // 2, random_state=11)
     X_target, y_target = cs.datasets.make_corpus(n_rows // 2, [0.7, 0.3], 1, random_state=12)
