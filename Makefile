@@ -60,7 +60,7 @@ readme: quarto $(VENV)/.installed-docs
 	PYTHONPATH="$(CURDIR)" $(BIN)/nbdev-readme
 
 lab: $(VENV)/.installed-docs
-	$(BIN)/jupyter lab nbs
+	$(BIN)/jupyter lab nbs/contents.ipynb
 
 # Left to itself, nbdev would download Quarto and install it as root.
 quarto:

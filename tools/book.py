@@ -12,10 +12,11 @@ import re
 from collections import Counter
 from functools import cache
 from importlib.util import find_spec
+from itertools import pairwise
 from pathlib import Path
 
 import docstring_parser
-from fastcore.nbio import mk_cell
+from fastcore.nbio import mk_cell, read_nb
 from nbdev.config import nbpath2html
 from nbdev.process import Processor
 
@@ -133,12 +134,33 @@ def methods(cls):
     ]
 
 
+@cache
+def examples():
+    """For each name in a heading of examples.ipynb, its code and its references."""
+    cells = read_nb(Path(__file__).parent.parent / "nbs" / "examples.ipynb").cells
+    found = {}
+    for text, code in pairwise(cells):
+        if text.source.startswith("## "):
+            heading, _, references = text.source.removeprefix("## ").partition("\n\n")
+            found |= dict.fromkeys(heading.split(", "), (code.source, references))
+    return found
+
+
+def example_blocks(name):
+    """A name's example and references, as Markdown blocks."""
+    code, references = examples()[name]
+    blocks = ["[Example]{.api-section}", "After [the shared set-up](/examples.html):"]
+    cited = references.replace("References", "[References](/bibliography.html)")
+    return [*blocks, f"```python\n{code}\n```", cited]
+
+
 def api_entry(typed, value):
     """The reference entry of a public name."""
     blocks = [f"### `{value.__name__}` {{#api-{value.__name__}}}"]
     body = [f"```python\n{signature(typed, value)}\n```", *describe(value)]
     if inspect.isclass(value) and (found := methods(value)):
         body += ["[Methods]{.api-section}", *found]
+    body += example_blocks(value.__name__)
     return "\n\n".join([*blocks, "::: {.api-entry}", *body, ":::"])
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 # %% auto #0
 __all__ = ['COMPLETE_SHARE', 'SELECTION_LEVEL', 'FALSE_ALARMS', 'LOOKS', 'PROBABLY', 'SCORE_TOLERANCE', 'LOSS_TOLERANCE',
-           'output_distance', 'usable_labels', 'usual_tolerance', 'credible_fall', 'realised_score', 'guessed_score',
+           'output_distance', 'usable_labels', 'usual_tolerance', 'credible_fall', 'realised_score', 'expected_score',
            'widen_by_history']
 
 # %% ../../nbs/assess/15_alerts.ipynb #44e9157f
@@ -103,8 +103,8 @@ def realised_score(cases: Cases, metric: Metric, rows: Rows, options: Rows) -> t
     return value, spread / np.sqrt(len(rows))
 
 
-def guessed_score(cases: Cases, metric: Metric, rows: Rows) -> float:
-    """What the guess alone expects of some rows."""
+def expected_score(cases: Cases, metric: Metric, rows: Rows) -> float:
+    """What the outcome model alone expects of some rows."""
     some = cases.take(rows, np.empty(0, np.intp))
     return metric.function(some, some.chances / len(rows))[0]
 

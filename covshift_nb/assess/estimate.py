@@ -25,7 +25,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from .evidence import Evidence, column_effects
 from .few_labels import rule_p_value
 from .findings import Findings
-from .label_model import PooledRows, guess_classes, guess_numbers
+from .label_model import PooledRows, class_outcomes, number_outcomes
 from .metrics import Cases, Metric, get_metric
 from ..core.copies import check_estimator_kind, check_prefit
 from covshift_nb.core.inputs import (
@@ -110,7 +110,7 @@ def _stray_codes(task: Task) -> Rows:
 
 
 def label_features(pair: Pair, y: Any, fold: Rows, errors: Floats) -> Any:
-    """The pooled rows for the guess, with held-out scores for any words and rare levels."""
+    """The pooled rows for the outcome model, with held-out scores for any words and rare levels."""
     if sparse.issparse(pair.features[0]):
         return np.empty((len(fold), 0), np.float32)
     features = [np.vstack(pair.features)]
@@ -134,11 +134,11 @@ def _make_cases(task: Task, weights: Floats, cv: Any, prefit: Any, n_jobs: Any) 
     errors, predicted = np.zeros(len(labels)), outputs[: len(y), 0]
     errors[task.in_folds > 0] = np.abs(y - predicted) if classes is None else y != predicted
     features = label_features(task.pair, task.y, fold, errors)
-    # However many folds the user's model gets, five are enough for the guess.
+    # However many folds the user's model gets, five are enough for the outcome model.
     rows = PooledRows(features[kept], fold[kept] % 5, weights, task.given.seed)
     if classes is None:
-        return guess_numbers(rows, y, outputs[:, 0])
-    cases = guess_classes(rows, y, outputs[:, 0].astype(np.intp), outputs[:, 1:])
+        return number_outcomes(rows, y, outputs[:, 0])
+    cases = class_outcomes(rows, y, outputs[:, 0].astype(np.intp), outputs[:, 1:])
     return replace(cases, strays=_stray_codes(task))
 
 # %% ../../nbs/assess/11_estimate.ipynb #7f5edc31

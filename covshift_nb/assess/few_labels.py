@@ -30,8 +30,8 @@ def with_labels(cases: Cases, labels: TargetLabels) -> tuple[Cases, Rows, Rows]:
     return replace(cases, labels=options), rows, np.full(len(rows), options.shape[1] - 1)
 
 
-def _surprises(values: Floats, cases: Cases, rows: Rows, options: Rows) -> tuple[Floats, float]:
-    """How far some rows' values are from the guess, and the standard error that it expects."""
+def _residuals(values: Floats, cases: Cases, rows: Rows, options: Rows) -> tuple[Floats, float]:
+    """How far some rows' values are from the outcome model, and the standard error that it expects."""
     expected = np.sum(cases.chances[rows] * values[rows], axis=1)
     spread = np.sum(cases.chances[rows] * (values[rows] - expected[:, None]) ** 2)
     return values[rows, options] - expected, float(np.sqrt(spread)) / len(rows)
@@ -47,7 +47,7 @@ def measure(
     mass[rows] -= cases.chances[rows] / len(rows)
     mass[rows, options] += 1 / len(rows)
     value, slope = metric.function(cases, mass)
-    surprises, expected_error = _surprises(slope, cases, rows, options)
+    surprises, expected_error = _residuals(slope, cases, rows, options)
     # A few labels may all be unsurprising by luck, so their error has a floor.
     return value, max(error_of_mean(surprises, groups.numbers[rows]), expected_error / np.sqrt(2))
 
@@ -78,8 +78,8 @@ def rule_p_value(cases: Cases, weights: Floats, labels: TargetLabels, groups: Gr
     cases, rows, options = with_labels(cases, labels)
     shares, sizes = weights / weights.sum(), []
     for values in _probes(cases):
-        before = _surprises(values, cases, np.arange(len(shares)), cases.observed)[0]
-        after, expected_error = _surprises(values, cases, rows, options)
+        before = _residuals(values, cases, np.arange(len(shares)), cases.observed)[0]
+        after, expected_error = _residuals(values, cases, rows, options)
         own_error = np.linalg.norm(np.bincount(groups.train, shares * (before - shares @ before)))
         error = max(error_of_mean(after, groups.numbers[rows]), expected_error)
         sizes.append(abs(after.mean() - shares @ before) / (np.hypot(error, own_error) or 1))

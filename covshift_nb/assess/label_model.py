@@ -6,7 +6,7 @@ r"""The model of $p(y \mid x)$ that the doubly robust estimate needs"""
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['PooledRows', 'forest_guess', 'guess_classes', 'guess_numbers']
+__all__ = ['PooledRows', 'forest_outcomes', 'class_outcomes', 'number_outcomes']
 
 # %% ../../nbs/assess/07_label_model.ipynb #229e2c3f
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class PooledRows:
     seed: int = 0
 
 
-def forest_guess(rows: PooledRows, extra: Floats, y: Floats, leaf: int) -> Floats:
+def forest_outcomes(rows: PooledRows, extra: Floats, y: Floats, leaf: int) -> Floats:
     """Each pooled row's expected `y`, from its features and `extra`, by a forest that missed it."""
     features = np.hstack([rows.features, forest_features([np.column_stack([extra])])])
     guesses = cross_fit_forest(features, rows.fold, y.reshape(len(y), -1), leaf, rows.seed)
@@ -44,7 +44,7 @@ def _log_odds(probabilities: Floats, floor: float) -> Floats:
     return logarithms - logarithms.mean(axis=1, keepdims=True)
 
 
-def guess_classes(rows: PooledRows, y: Any, predicted: Any, scores: Floats) -> Cases:
+def class_outcomes(rows: PooledRows, y: Any, predicted: Any, scores: Floats) -> Cases:
     """The chance of each class for each pooled row, given the held-out output of a model.
 
     `y` and `predicted` are positions among the classes; `scores` has a column for each class.
@@ -52,7 +52,7 @@ def guess_classes(rows: PooledRows, y: Any, predicted: Any, scores: Floats) -> C
     m, classes = len(y), np.arange(scores.shape[1])
     probabilities = scores.min() >= 0 and np.allclose(scores.sum(axis=1), 1)
     own = _log_odds(scores, 1e-3) if probabilities else scores / (scores.std() or 1.0)
-    second = forest_guess(
+    second = forest_outcomes(
         rows, own[:, -1:] if len(classes) == 2 else own, np.eye(len(classes))[y], 3
     )
     opinions = np.column_stack([own, _log_odds(second, 0.02)])
@@ -69,23 +69,25 @@ def guess_classes(rows: PooledRows, y: Any, predicted: Any, scores: Floats) -> C
     return Cases(np.broadcast_to(classes, scores.shape), chances, y, predicted, scores)
 
 # %% ../../nbs/assess/07_label_model.ipynb #30df1ffe
-def _guess_centre(rows: PooledRows, y: Floats, predicted: Floats) -> Floats:
+def _expected_centre(rows: PooledRows, y: Floats, predicted: Floats) -> Floats:
     m, error = len(y), y - predicted[: len(y)]
-    label, correction = forest_guess(rows, predicted, np.column_stack([y, error]), leaf=2).T
+    label, correction = forest_outcomes(rows, predicted, np.column_stack([y, error]), leaf=2).T
     offers = np.column_stack([label - predicted, correction])
     root = rows.weights**0.25
     shares = nnls(offers[:m] * root[:, None], error * root)[0]
     return predicted + offers @ shares
 
 
-def guess_numbers(rows: PooledRows, y: Floats, predicted: Floats) -> Cases:
+def number_outcomes(rows: PooledRows, y: Floats, predicted: Floats) -> Cases:
     """Possible labels and their chances for each pooled row, given held-out predictions."""
     # Trees take a variance under 1e-16 for none, so they get labels on a scale near 1.
     m, middle, unit = len(y), y.mean(), y.std() or 1.0
     scaled = (y - middle) / unit
-    centre = _guess_centre(rows, scaled, (predicted - middle) / unit)
+    centre = _expected_centre(rows, scaled, (predicted - middle) / unit)
     error = scaled - centre[:m]
-    spread = forest_guess(rows, centre, np.abs(error), leaf=10) + 0.1 * np.abs(error).mean() + 1e-12
+    spread = (
+        forest_outcomes(rows, centre, np.abs(error), leaf=10) + 0.1 * np.abs(error).mean() + 1e-12
+    )
     standard = error / spread[:m]
     shape = np.quantile(standard, (np.arange(16) + 0.5) / 16)
     shape = (shape - shape.mean()) * standard.std() / (shape.std() or 1.0) + standard.mean()

@@ -32,7 +32,7 @@ class Cases:
     """Held-out training rows, then target rows, each with the labels that it might have."""
 
     labels: Any  # (rows, options): positions among the classes, or numbers
-    chances: Floats  # (rows, options): the guess q
+    chances: Floats  # (rows, options): the outcome model q
     observed: NDArray[np.intp]  # (training rows,): the option that came true
     predicted: Any  # (rows,): what the model under test predicts
     scores: Any = None  # (rows, classes): its probabilities, or decision values

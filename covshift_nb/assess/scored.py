@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['SUM_TOLERANCE', 'WEIGHING_ROWS', 'ScoredColumns', 'find_scored_columns', 'ScoredRows', 'guess_scored', 'some_cases',
-           'assess_scored']
+__all__ = ['SUM_TOLERANCE', 'WEIGHING_ROWS', 'ScoredColumns', 'find_scored_columns', 'ScoredRows', 'scored_outcomes',
+           'some_cases', 'assess_scored']
 
 # %% ../../nbs/assess/14_scored.ipynb #e1536c11
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ import pandas as pd
 
 from .estimate import Assessment, label_features
 from .evidence import Evidence
-from .label_model import PooledRows, guess_classes, guess_numbers
+from .label_model import PooledRows, class_outcomes, number_outcomes
 from .metrics import Cases
 from ..core.inputs import Floats, Rows, take_rows
 from ..core.notices import one_call
@@ -193,7 +193,7 @@ def _pair(reference: ScoredRows, later: ScoredRows, part: str, seed: int) -> Pai
     return make_pair(tables[0], tables[1], None, reference.groups, later.groups, seed)
 
 
-def guess_scored(reference: ScoredRows, later: ScoredRows, seed: int) -> Cases:
+def scored_outcomes(reference: ScoredRows, later: ScoredRows, seed: int) -> Cases:
     """The cases of the reference and then of all later rows."""
     answers, y = np.vstack([reference.answers, later.answers]), reference.labels
     pair = _pair(reference, later, "whole", seed)
@@ -208,8 +208,8 @@ def guess_scored(reference: ScoredRows, later: ScoredRows, seed: int) -> Cases:
     )
     rows = PooledRows(features, fold, np.ones(len(y)), seed)
     if answers.shape[1] == 1:
-        return guess_numbers(rows, y, answers[:, 0])
-    return guess_classes(rows, y.astype(np.intp), answers[:, 0].astype(np.intp), answers[:, 1:])
+        return number_outcomes(rows, y, answers[:, 0])
+    return class_outcomes(rows, y.astype(np.intp), answers[:, 0].astype(np.intp), answers[:, 1:])
 
 
 def some_cases(cases: Cases, later_rows: Rows) -> Cases:
@@ -218,7 +218,7 @@ def some_cases(cases: Cases, later_rows: Rows) -> Cases:
     return cases.take(np.append(np.arange(m), m + later_rows), cases.observed)
 
 # %% ../../nbs/assess/14_scored.ipynb #ea6c7b6e
-# A judgement of precision against time: the weights only correct the guess.
+# A judgement of precision against time: the weights only correct the outcome model.
 WEIGHING_ROWS = 2000
 
 

@@ -19,7 +19,7 @@ import numpy as np
 
 from covshift_nb.assess.alerts import (
     credible_fall,
-    guessed_score,
+    expected_score,
     output_distance,
     realised_score,
     usable_labels,
@@ -80,16 +80,16 @@ class Stream:
     misses: dict[str, list[tuple[float, float]]] = field(default_factory=lambda: defaultdict(list))
 
     def learn_from_reference(self, periods: Rows) -> None:
-        """Note how far the guess misses in each of the reference's own periods."""
+        """Note how far the outcome model misses in each of the reference's own periods."""
         numbers = np.flatnonzero(np.bincount(periods[periods >= 0]) >= MIN_PERIOD_ROWS)
         if len(numbers) < 2:
             return
         for number, (name, metric) in product(numbers, self.metrics.items()):
             rows = np.flatnonzero(periods == number)
             value, error = realised_score(self.cases, metric, rows, self.cases.observed[rows])
-            # The guess was fitted to these periods, and a new one lies further from it.
+            # The outcome model was fitted to these periods, and a new one lies further from it.
             factor = np.sqrt((len(numbers) + 1) / (len(numbers) - 1))
-            miss = value - guessed_score(self.cases, metric, rows)
+            miss = value - expected_score(self.cases, metric, rows)
             self.misses[name].append((factor * miss, factor * error))
 
     def _score(

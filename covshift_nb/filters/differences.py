@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Positions', 'Unpacked', 'SUMMED_COLUMNS', 'MOST_SCREENED_LEVELS', 'Ruler', 'difference', 'unpack', 'pair_distance',
-           'sum_differences', 'number_levels', 'discrete_columns']
+__all__ = ['Positions', 'Unpacked', 'SUMMED_COLUMNS', 'MOST_SCREENED_LEVELS', 'DistanceMetric', 'difference', 'unpack',
+           'pair_distance', 'sum_differences', 'number_levels', 'discrete_columns']
 
 # %% ../../nbs/filters/03_differences.ipynb #fc3aa724
 from typing import Any, NamedTuple, TypeAlias
@@ -20,7 +20,7 @@ from ..core.compiled import compiled
 from ..core.inputs import Floats, Matrix
 
 # %% ../../nbs/filters/03_differences.ipynb #0c900220
-class Ruler(NamedTuple):
+class DistanceMetric(NamedTuple):
     """How differences are measured: one scale and one limit per column."""
 
     scales: Floats
@@ -71,7 +71,7 @@ def _sparse_gaps(rows: Unpacked, first: Any, second: Any) -> tuple[Positions, Fl
 # %% ../../nbs/filters/03_differences.ipynb #007e27c8
 @compiled(nogil=True, fastmath={"reassoc"})
 def pair_distance(rows: Unpacked, ruler: Any, first: int, second: int) -> float:
-    """The summed differences of two rows, for a `Ruler` passed as a plain tuple."""
+    """The summed differences of two rows, for a `DistanceMetric` passed as a plain tuple."""
     values, columns, starts = rows
     scales, limits, cap, squared = ruler
     total = 0.0
@@ -141,7 +141,7 @@ def _sum_dense(
 
 
 def sum_differences(
-    rows: Unpacked, ruler: Ruler, centres: Positions, found: Positions, shares: Floats
+    rows: Unpacked, ruler: DistanceMetric, centres: Positions, found: Positions, shares: Floats
 ) -> Floats:
     """Each column's differences between the centres and their neighbours, weighted and summed."""
     is_sparse = len(rows[1]) == len(rows[0])

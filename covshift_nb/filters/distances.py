@@ -25,8 +25,8 @@ from ..core.blocks import own_threads
 from ..core.compiled import compiled
 from ..core.inputs import Floats, Matrix
 from covshift_nb.filters.differences import (
+    DistanceMetric,
     Positions,
-    Ruler,
     Unpacked,
     difference,
     number_levels,
@@ -67,7 +67,7 @@ WIDE_COLUMNS, WIDE_COLUMNS_PER_ROW, ALWAYS_WIDE_COLUMNS = 2000, 5, 20_000
 CENTRED_ENTRIES = 2**16  # at a time: 512 kB, to stay in the cache
 
 
-def euclidean_measure(X: Floats, ruler: Ruler) -> Measure:
+def euclidean_measure(X: Floats, ruler: DistanceMetric) -> Measure:
     """Squared distances between the scaled rows of a dense table without gaps."""
     n_rows, n_columns = X.shape
     is_wide = n_columns > min(WIDE_COLUMNS + WIDE_COLUMNS_PER_ROW * n_rows, ALWAYS_WIDE_COLUMNS)
@@ -118,7 +118,7 @@ def _fill_levels(values: Floats, ruler: Any, places: Positions, panels: Singles)
                 panels[row // PANEL, place, row % PANEL] = 2 * cap * numbers[row]
 
 
-def make_panels(X: Floats, ruler: Ruler, capped: NDArray[np.bool_]) -> tuple[Singles, int]:
+def make_panels(X: Floats, ruler: DistanceMetric, capped: NDArray[np.bool_]) -> tuple[Singles, int]:
     """The table as `panels[panel, place, row]`, and the place where the capped columns begin."""
     counts = np.bincount(capped, minlength=2)
     n_plain, n_capped = counts + -counts % DEPTH
@@ -228,7 +228,10 @@ STRIP = PANEL // 2  # rows per task; it must divide a panel
 
 
 def manhattan_measure(
-    X: Floats, ruler: Ruler, every_row: bool = False, capped: NDArray[np.bool_] | None = None
+    X: Floats,
+    ruler: DistanceMetric,
+    every_row: bool = False,
+    capped: NDArray[np.bool_] | None = None,
 ) -> Measure:
     """Distances under a ruler that scales each continuous column's range to at most 1.
 
@@ -262,7 +265,7 @@ def manhattan_measure(
     return measure
 
 # %% ../../nbs/filters/04_distances.ipynb #922c1fb9
-def gapped_measure(X: Floats, ruler: Ruler, every_row: bool = False) -> Measure:
+def gapped_measure(X: Floats, ruler: DistanceMetric, every_row: bool = False) -> Measure:
     """Manhattan distances over the columns that both rows have, scaled up to the full width."""
     n_rows, n_columns = X.shape
     with_caps = manhattan_measure(X, ruler, every_row, np.ones(n_columns, bool))
@@ -319,7 +322,7 @@ def _corrected_sums(
     return distances
 
 
-def sparse_measure(X: Matrix, ruler: Ruler) -> Measure:
+def sparse_measure(X: Matrix, ruler: DistanceMetric) -> Measure:
     """Distances between the rows of a CSR matrix, under any ruler."""
     rows, transposed = unpack(X), unpack(X.T.tocsr())
     sizes = _from_zero(rows, tuple(ruler))
@@ -332,7 +335,7 @@ def sparse_measure(X: Matrix, ruler: Ruler) -> Measure:
     return measure
 
 
-def choose_measure(X: Matrix, ruler: Ruler, every_row: bool = False) -> Measure:
+def choose_measure(X: Matrix, ruler: DistanceMetric, every_row: bool = False) -> Measure:
     """The quickest way to the distances of a table."""
     if sparse.issparse(X):
         return sparse_measure(X, ruler)

@@ -18,7 +18,13 @@ import numpy as np
 
 from ..core.compiled import compiled
 from ..core.inputs import Floats, Matrix
-from .differences import Positions, Ruler, Unpacked, pair_distance, unpack
+from covshift_nb.filters.differences import (
+    DistanceMetric,
+    Positions,
+    Unpacked,
+    pair_distance,
+    unpack,
+)
 from .distances import PANEL, Singles, choose_measure, in_threads
 
 # %% ../../nbs/filters/05_neighbors.ipynb #d1e9f173
@@ -127,7 +133,7 @@ SHORT_ROWS, LONG_COLUMNS, ROW_OVERHEAD = 1000, 1000, 250
 
 def sum_over_neighbors(
     X: Matrix,
-    ruler: Ruler,
+    ruler: DistanceMetric,
     centres: Positions,
     labels: Any,
     tolerance: float,

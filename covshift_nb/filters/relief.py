@@ -74,7 +74,7 @@ def relief_score(
         About 1 for a useless column, 0 for a constant one, and infinity for one that differs
         only between misses.
     """
-    from covshift_nb.filters.differences import Ruler, sum_differences
+    from covshift_nb.filters.differences import DistanceMetric, sum_differences
     from covshift_nb.filters.neighbors import sum_over_neighbors
 
     check_scalar(n_neighbors, "n_neighbors", Integral, min_val=1)
@@ -85,7 +85,7 @@ def relief_score(
     X, weights = in_row_order(X), sample_centres(weights, sample_size, random_state)
     # One power of two for all columns keeps the squares in range and changes no digit.
     scale = np.ldexp(1.0, -np.frexp(max(float(extremes.max()), 1e-300))[1])
-    ruler = Ruler(np.full(X.shape[1], scale), np.full(X.shape[1], np.inf))
+    ruler = DistanceMetric(np.full(X.shape[1], scale), np.full(X.shape[1], np.inf))
 
     def hits_and_misses(rows: Any, centres: Any, found: Any) -> Floats:
         shares = (np.outer(weights[centres], group) for group in np.eye(2))

@@ -25,7 +25,7 @@ from .relief import in_row_order, sample_centres
 from .univariate import check_labelled, weighted_rows
 
 if TYPE_CHECKING:
-    from covshift_nb.filters.differences import Ruler
+    from covshift_nb.filters.differences import DistanceMetric
 
 # %% ../../nbs/filters/07_relieff.ipynb #c06fb800
 def column_ranges(X: Matrix) -> Floats:
@@ -38,19 +38,19 @@ def column_ranges(X: Matrix) -> Floats:
     return highs - lows
 
 
-def make_rulers(X: Matrix, max_levels: int) -> tuple[Ruler, Ruler]:
+def make_rulers(X: Matrix, max_levels: int) -> tuple[DistanceMetric, DistanceMetric]:
     """How to measure differences when finding neighbours, and when scoring."""
-    from covshift_nb.filters.differences import Ruler, discrete_columns
+    from covshift_nb.filters.differences import DistanceMetric, discrete_columns
 
     discrete, ranges = discrete_columns(X, max_levels), column_ranges(X)
     scales = np.divide(1, ranges, out=np.zeros(len(ranges)), where=ranges > 0)
-    finding = Ruler(scales, np.where(discrete, 0, np.inf))
+    finding = DistanceMetric(scales, np.where(discrete, 0, np.inf))
     if discrete.all() or not discrete.any():
         return finding, finding
     deviations = np.zeros(len(ranges))
     deviations[~discrete] = np.sqrt(StandardScaler(with_mean=False).fit(X[:, ~discrete]).var_)
     # The margin settles a gap of exactly one deviation, which rounding would toss either way.
-    return finding, Ruler(scales, deviations * (1 + 1e-12))
+    return finding, DistanceMetric(scales, deviations * (1 + 1e-12))
 
 # %% ../../nbs/filters/07_relieff.ipynb #3c666872
 def is_quantity(y: Any) -> bool:
@@ -106,7 +106,7 @@ def neighbor_shares(counts: NDArray[Any], is_hit: NDArray[np.bool_], says: Float
 
 
 def _row_with_gaps(
-    X: Floats, ruler: Ruler, centre: int, found: Any, is_hit: Any, says: Floats | None
+    X: Floats, ruler: DistanceMetric, centre: int, found: Any, is_hit: Any, says: Floats | None
 ) -> Floats:
     """One row's misses less its hits, from `found[group, place]`, leaving out gaps."""
     gaps = np.abs(X[found] - X[centre])

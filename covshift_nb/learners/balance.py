@@ -10,7 +10,7 @@ __all__ = ['PAST_TRAINED', 'PAST_EVEN', 'N_CANDIDATES', 'STEPS_TO_PREDICTED', 'S
            'MOST_SHRINKING', 'COMPARED_ROWS', 'SMOOTHING_ROUNDS', 'NEIGHBOURS_PER_ROOT', 'NEIGHBOUR_RANGE',
            'MIN_GUESSES', 'ERROR_FLOOR', 'DOUBT_WEIGHTS', 'MOST_DOUBT_FACTOR', 'FIRST_SMOOTHING', 'LAST_SMOOTHING',
            'USELESS_DISCORD', 'shares_of', 'candidate_shares', 'neighbour_graph', 'smooth', 'discord', 'Lesson',
-           'judge', 'give_lesson']
+           'judge', 'blend_runs']
 
 # %% ../../nbs/learners/15_balance.ipynb #a7d78ba3
 from typing import NamedTuple
@@ -27,7 +27,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from ..core.blocks import own_threads
 from ..core.inputs import Floats, Matrix, Rows
 from .gain import THREADED_ROWS
-from .self_training import Teacher, guess_labels, standardize
+from .self_training import Teacher, pseudo_labels, standardize
 
 # %% ../../nbs/learners/15_balance.ipynb #7daa97c3
 def shares_of(codes: Rows, n_classes: int, weights: Floats | None = None) -> Floats:
@@ -116,13 +116,13 @@ class Lesson(NamedTuple):
 
 def judge(scores: Floats, shares: Floats, first: Floats, graph: Matrix) -> dict[str, float]:
     """The doubt about the labelling that one run ends in, and its two parts."""
-    codes, _ = guess_labels(scores, shares)
+    codes, _ = pseudo_labels(scores, shares)
     disbelief = -log_softmax(first, axis=1)[np.arange(len(codes)), codes].mean()
     errors = {"disbelief": disbelief, "discord": discord(graph, codes)}
     return errors | {"doubt": np.log(np.array([*errors.values()]) + ERROR_FLOOR) @ DOUBT_WEIGHTS}
 
 
-def give_lesson(
+def blend_runs(
     teacher: Teacher, first: Floats, trained: Floats, n_jobs: int | None = None
 ) -> Lesson:
     """Teach under each candidate balance, and blend the results by how far each is believed."""

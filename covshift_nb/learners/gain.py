@@ -7,7 +7,7 @@ from __future__ import annotations
 
 # %% auto #0
 __all__ = ['N_TREES', 'MAX_FOREST_ROWS', 'LEAST_OFFERED_COLUMNS', 'FOREST_FOLDS', 'AMPLE_TREE_ROWS', 'THREADED_ROWS', 'Outputs',
-           'Gain', 'estimate_gain', 'forest_features', 'cross_fit_forest', 'foresee_residuals']
+           'Gain', 'estimate_gain', 'forest_features', 'cross_fit_forest', 'predict_residuals']
 
 # %% ../../nbs/learners/11_gain.ipynb #6b2352c4
 import math
@@ -121,7 +121,7 @@ def cross_fit_forest(
     return totals / np.maximum(counts, 1)
 
 # %% ../../nbs/learners/11_gain.ipynb #4734873f
-def foresee_residuals(
+def predict_residuals(
     held_out: Sequence[Matrix],
     targets: Sequence[Matrix],
     residuals: Floats,

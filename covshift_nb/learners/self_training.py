@@ -8,7 +8,7 @@ from __future__ import annotations
 # %% auto #0
 __all__ = ['MATCHING_ROUNDS', 'Product', 'PENALTY', 'TEXT_FILLED_SHARE', 'WORD_SMOOTHING', 'STRETCH_POWER', 'N_FOLDS', 'N_ROUNDS',
            'FIRST_PORTION', 'GUESS_WEIGHT', 'GUESS_RAMP', 'LAST_SHARE', 'LEARNED_SHARE', 'FIRST_SHARE', 'log_scores',
-           'lead', 'cut_off', 'match_shares', 'guess_labels', 'cast_votes', 'ridge_values', 'teaching_rows',
+           'lead', 'cut_off', 'match_shares', 'pseudo_labels', 'signed_weights', 'ridge_values', 'teaching_rows',
            'make_kernels', 'held_out_values', 'standardize', 'Teacher']
 
 # %% ../../nbs/learners/14_self_training.ipynb #b68e7d23
@@ -58,7 +58,7 @@ def match_shares(scores: Floats, shares: Floats) -> Floats:
     return bias - bias.mean()
 
 # %% ../../nbs/learners/14_self_training.ipynb #17dc05bd
-def guess_labels(scores: Floats, shares: Floats) -> tuple[Rows, Floats]:
+def pseudo_labels(scores: Floats, shares: Floats) -> tuple[Rows, Floats]:
     """Each row's class code at these shares, and its depth within that class."""
     scores = scores + match_shares(scores, shares)
     codes, (second, best) = scores.argmax(axis=1), np.sort(scores, axis=1)[:, -2:].T
@@ -70,7 +70,7 @@ def _unit_sums(columns: Floats) -> Floats:
     return columns / np.maximum(columns.sum(axis=0), 1e-30)
 
 
-def cast_votes(codes: Rows, weights: Floats, n_classes: int) -> Floats:
+def signed_weights(codes: Rows, weights: Floats, n_classes: int) -> Floats:
     """Each row's weight for or against each class. A column's two sides cancel."""
     own = codes[:, None] == (np.arange(n_classes) if n_classes > 2 else 1)
     sides = [_unit_sums(weights[:, None] * side) for side in (own, ~own)]
@@ -177,9 +177,9 @@ class Teacher:
         kernels = make_kernels(self.rows)
         scores = first = standardize(first)
         for portion in np.linspace(FIRST_PORTION, 1, N_ROUNDS):
-            codes, depth = guess_labels(scores, shares)
+            codes, depth = pseudo_labels(scores, shares)
             weights = GUESS_WEIGHT * np.clip(GUESS_RAMP * (depth - 1 + portion) / portion, 0, 1)
-            votes = np.vstack([self.votes, cast_votes(codes, weights, len(shares))])
+            votes = np.vstack([self.votes, signed_weights(codes, weights, len(shares))])
             fold = np.append(np.full(n_train, -1), deal_folds(groups, None, N_FOLDS, generator))
             learned = standardize(held_out_values(kernels, votes, fold)[n_train:])
             scores = standardize(

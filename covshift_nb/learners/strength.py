@@ -23,7 +23,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from ..core.inputs import Floats, Rows, make_generator, take_rows
 from ..core.notices import ignoring
 from ..core.weights import are_even, effective_sample_size
-from .gain import Outputs, estimate_gain, foresee_residuals
+from .gain import Outputs, estimate_gain, predict_residuals
 from .task import Task, flatten
 from .tuning import count_shared_steps
 from ..ratios.weighing import for_rows
@@ -144,7 +144,7 @@ def gather_evidence(
     held = np.concatenate([fold.test for fold in folds])
     residuals, judges = task.true_outputs[held] - plain.held_out, task.given.counts * weights
     pooled = np.concatenate([held, *(len(weights) + fold.target for fold in folds)])
-    foresight = foresee_residuals(
+    foresight = predict_residuals(
         [task.pair.features[0][fold.test] for fold in folds],
         [task.pair.features[1][fold.target] for fold in folds],
         residuals,

@@ -10,7 +10,7 @@ __all__ = ['FULLEST_COLUMNS', 'TELLING_COLUMNS', 'N_TOPICS', 'FALSE_COLUMN_CHANC
            'ROWS_PER_LANDMARK', 'LANDMARK_RANGE', 'FEW_CLUSTERS', 'MANY_CLUSTERS', 'MANY_CLUSTERS_ROWS',
            'BROAD_SHARPNESS', 'LOCAL_SHARPNESS', 'LOCAL_COLUMNS', 'LOCAL_LANDMARKS', 'LEAST_PROMISE',
            'PRICE_PER_HANDICAP', 'BLEND_TOLERANCE', 'LEAST_SHARE', 'VIEWED_ENTRIES', 'TREE_ROWS', 'LEVELS_PRICE',
-           'DenseViewer', 'SparseViewer', 'MixedViewer', 'make_viewer', 'bend', 'promise', 'few_candidates',
+           'DenseViewer', 'SparseViewer', 'MixedViewer', 'make_viewer', 'calibrated', 'promise', 'few_candidates',
            'fit_candidates', 'Blend', 'stack', 'Ensemble', 'fit_ensemble', 'AutoRatio', 'importance_weights']
 
 # %% ../../nbs/ratios/15_auto.ipynb #7ca584ad
@@ -172,7 +172,7 @@ def _curved(curve: Curve, model: Any, view: View) -> Floats:
     return curve(model(view))
 
 
-def bend(pool: Pool, model: Model) -> Model:
+def calibrated(pool: Pool, model: Model) -> Model:
     """The model calibrated, if that gains clearly; otherwise the model as it is."""
     if (gain := pool.gain(model.held_out)) < SHAPE_GAIN:
         return model
@@ -211,11 +211,13 @@ LEAST_PROMISE = 1.5
 def _linear_candidates(pool: Pool, view: View) -> dict[str, Model]:
     models, width = {}, view.tamed.shape[1]
     if sparse.issparse(view.wide) or width > WIDE:
-        models["wide linear"] = bend(pool, wide_model(pool, view))
+        models["wide linear"] = calibrated(pool, wide_model(pool, view))
     if width <= WIDE:
-        models["linear"] = bend(pool, ridge_model(pool, view, attrgetter("plain")))
+        models["linear"] = calibrated(pool, ridge_model(pool, view, attrgetter("plain")))
         if view.tamed is not view.plain:
-            models["linear in ranks"] = bend(pool, ridge_model(pool, view, attrgetter("tamed")))
+            models["linear in ranks"] = calibrated(
+                pool, ridge_model(pool, view, attrgetter("tamed"))
+            )
     return models
 
 
@@ -256,7 +258,7 @@ def fit_candidates(
             models[name] = ridge_model(pool, view, features)
     if found := sparse_model(pool, view):
         terms, shapes = found
-        models["sparse"] = bend(pool, terms)
+        models["sparse"] = calibrated(pool, terms)
         columns = sorted({c for s in shapes for c in (s.column, s.times) if c is not None})
         if len(columns) <= LOCAL_COLUMNS:
             local = KernelFeatures(
@@ -366,7 +368,7 @@ def fit_ensemble(
         blend, shares = stack(pool, list(models.values()))
     gains = [pool.gain(model.held_out) for model in models.values()]
     table = dict(zip(models, zip(gains, shares, strict=True), strict=True))
-    ensemble = Ensemble(viewer, bend(pool, blend), table)
+    ensemble = Ensemble(viewer, calibrated(pool, blend), table)
     held_out, price = ensemble.model.held_out, ensemble.model.price
     for column, n_common in categories.items():
         if (cells := _cells(rows, column)).max() > n_common:

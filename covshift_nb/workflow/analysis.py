@@ -68,7 +68,7 @@ def is_classification(y: pd.Series, task: str = "auto") -> bool:
         raise ValueError(f"A regression needs numbers, but the label holds {y.iloc[0]!r}.")
     if task == "regression" or (task == "auto" and not looks_like_classes(y)):
         return False
-    advice = " If it is an amount, choose the task 'regression'." * numeric
+    advice = " If it is a quantity, choose the task 'regression'." * numeric
     if len(counts) > MAX_CLASSES:
         raise ValueError(
             f"The label has {len(counts):,} classes; the limit is {MAX_CLASSES}.{advice}"
@@ -116,7 +116,7 @@ class Analysis:
     @property
     def actions(self) -> list[str]:
         """What was done, in sentences."""
-        task = "an amount" if self.classes is None else f"one of {len(self.classes)} classes"
+        task = "a number" if self.classes is None else f"one of {len(self.classes)} classes"
         families = [FAMILIES[family] for family in self.choice.comparison["family"].unique()]
         method = "plain and weighted" if self.predictor.basis.adapt else "plain"
         rivals = f" over {' and '.join(families[1:])}" if families[1:] else ""

@@ -20,7 +20,12 @@ import pandas as pd
 from ..assess.alerts import usual_tolerance
 from ..assess.estimate import ScoreEstimate, name_scores, suited_metric
 from ..assess.metrics import Metric, training_score
-from ..assess.scored import ScoredColumns, ScoredRows, find_scored_columns, guess_scored
+from covshift_nb.assess.scored import (
+    ScoredColumns,
+    ScoredRows,
+    find_scored_columns,
+    scored_outcomes,
+)
 from ..assess.stream import MIN_PERIOD_ROWS, Period, Stream
 from ..core.inputs import Floats, Rows, Seed, check_share, draw_seed
 from ..core.lazy import is_lazy
@@ -294,7 +299,7 @@ def monitor(
     # The guess needs some later row, even if no answer in the log is usable.
     later, places = later.take(np.flatnonzero(usable)) if usable.any() else before, places[usable]
 
-    cases = replace(guess_scored(before, later, seed), positive=columns.positive)
+    cases = replace(scored_outcomes(before, later, seed), positive=columns.positive)
     sources = {name: m.report(training_score(m, cases, None)[0]) for name, m in metrics.items()}
     tolerances = _tolerances(tolerance, metrics, sources)
     stream = Stream(before, cases, columns.classes, metrics, tolerances, assume, confidence, seed)
