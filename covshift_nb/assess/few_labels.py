@@ -31,7 +31,7 @@ def with_labels(cases: Cases, labels: TargetLabels) -> tuple[Cases, Rows, Rows]:
 
 
 def _residuals(values: Floats, cases: Cases, rows: Rows, options: Rows) -> tuple[Floats, float]:
-    """How far some rows' values are from the outcome model, and the standard error that it expects."""
+    """Some rows' residuals, and the standard error that the outcome model expects of them."""
     expected = np.sum(cases.chances[rows] * values[rows], axis=1)
     spread = np.sum(cases.chances[rows] * (values[rows] - expected[:, None]) ** 2)
     return values[rows, options] - expected, float(np.sqrt(spread)) / len(rows)

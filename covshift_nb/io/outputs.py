@@ -87,10 +87,11 @@ def to_json(summary: Mapping[str, Any]) -> str:
 RECORD = ".covshift.json"
 Fingerprints = dict[str, str]
 _PNG, _PARTS = "\x89PNG", r"(rows-\d+\.parquet \d+\n)*\Z"
+_PAGE = r'(?s)\s*<!DOCTYPE html>.*"Content-Security-Policy"'
 _BEGINNINGS = [
     {
         "summary.json": r'\{\s+"version": "[^"]+",\s+"verdict"',
-        "report.html": r'(?s)\s*<!DOCTYPE html>.*"Content-Security-Policy"',
+        "report.html": _PAGE,
         "weights.csv": r"(.*,)?weight(,applied_weight)?\n",
         "predictions.csv": r"(.*,)?prediction,(probability_|lower)",
         "coverage.csv": r"(.*,)?covered\n",
@@ -98,6 +99,12 @@ _BEGINNINGS = [
         **{f"{name}.parquet": _PARTS for name in ("weights", "predictions", "coverage")},
     },
     {"ranking.csv": "rank,feature,column,", "ranking.png": _PNG},
+    {
+        "monitor.json": r'\{\s+"version": "[^"]+",\s+"alert"',
+        "monitor.html": _PAGE,
+        "monitor.csv": "period,rows,labels,alert,",
+    },
+    {"demo-reference.csv": "month,income,age,chance,", "demo-log.csv": "month,income,age,chance,"},
     {"demo-train.csv": "mean radius,.*,tumour\n", "demo-target.csv": "mean radius,"},
     {
         "nips2003.csv": "set,.*poster_test",
