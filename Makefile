@@ -57,6 +57,7 @@ docs: quarto $(VENV)/.installed-docs
 
 readme: quarto $(VENV)/.installed-docs
 	rm -rf _proc index_files
+	$(BIN)/nbdev-test --save nbs/index.ipynb && $(BIN)/nbdev-clean
 	PYTHONPATH="$(CURDIR)" $(BIN)/nbdev-readme
 
 lab: $(VENV)/.installed-docs

@@ -6,9 +6,9 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['ASSUMPTIONS', 'SHARE_ROWS', 'DENSE_VARIANCE', 'SPARSE_VARIANCE', 'SHARE_FOLDS', 'STRICT_LEVEL', 'LOOSE_LEVEL',
-           'LEAST_ODDS', 'TESTABLE_ROWS', 'OVERSHOOT_LEVEL', 'MIN_CLASS_ROWS', 'LEAST_RATIO', 'check_assumption',
-           'reweigh', 'Mixture', 'ClassShares', 'estimate_class_shares']
+__all__ = ['ASSUMPTIONS', 'SHARE_ROWS', 'DENSE_VARIANCE', 'SPARSE_VARIANCE', 'STRICT_LEVEL', 'LOOSE_LEVEL', 'LEAST_ODDS',
+           'TESTABLE_ROWS', 'OVERSHOOT_LEVEL', 'MIN_CLASS_ROWS', 'LEAST_RATIO', 'check_assumption', 'reweigh',
+           'Mixture', 'ClassShares', 'estimate_class_shares']
 
 # %% ../../nbs/ratios/19_label_shift.ipynb #c40b8e49
 from dataclasses import dataclass
@@ -46,7 +46,6 @@ def reweigh(chances: Floats, ratios: Floats) -> Floats:
 # %% ../../nbs/ratios/19_label_shift.ipynb #0231b78c
 # Enough to place a share within a hundredth or two. The penalties are judgements.
 SHARE_ROWS, DENSE_VARIANCE, SPARSE_VARIANCE = 10_000, 0.3, 30.0
-SHARE_FOLDS = 3  # a poorer model only widens the interval, and five hardly narrow it
 
 
 def _features(pair: Pair, rows: Rows) -> tuple[Floats, Matrix]:
@@ -208,7 +207,7 @@ def estimate_class_shares(
     groups, counts = pair.related.subset(np.append(train, target)), pair.counts[train]
     dense, features = _features(pair, np.append(train, target))
     if known is None:
-        fold = deal_folds(groups.numbers, None, SHARE_FOLDS, pair.seed)
+        fold = deal_folds(groups.numbers, None, 5, pair.seed)
         chances = _held_out_chances(features, own, counts, fold)
     else:
         chances = reweigh(known[np.append(train, target)][:, common], np.ones(1))
