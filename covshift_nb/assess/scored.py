@@ -219,11 +219,7 @@ def some_cases(cases: Cases, later_rows: Rows) -> Cases:
 
 # %% ../../nbs/assess/14_scored.ipynb #ea6c7b6e
 # A judgement of precision against time: the weights only correct the outcome model.
-WEIGHING_ROWS = 2000
-
-
-class _HurriedRatio(AutoRatio):
-    _hurried = True
+WEIGHING_ROWS = 3000
 
 
 def _output_faults(outputs: Pair) -> list[DataFault]:
@@ -246,7 +242,7 @@ def assess_scored(
     """The evidence about some later rows, whose `cases` these are, and the faults in them."""
     whole, outputs = (_pair(reference, later, part, seed) for part in ("whole", "outputs"))
     features = _pair(reference, later, "features", seed) if reference.features.shape[1] else None
-    ratio = _HurriedRatio(max_samples=WEIGHING_ROWS, random_state=seed)
+    ratio = AutoRatio(max_samples=WEIGHING_ROWS, random_state=seed)
     with one_call(judged=True):
         ratios, shares = fit_ratio(whole, ratio).weights_, None
     if cases.scores is not None and assume != "covariate_shift":

@@ -10,8 +10,8 @@ __all__ = ['FULLEST_COLUMNS', 'TELLING_COLUMNS', 'N_TOPICS', 'FALSE_COLUMN_CHANC
            'ROWS_PER_LANDMARK', 'LANDMARK_RANGE', 'FEW_CLUSTERS', 'MANY_CLUSTERS', 'MANY_CLUSTERS_ROWS',
            'BROAD_SHARPNESS', 'LOCAL_SHARPNESS', 'LOCAL_COLUMNS', 'LOCAL_LANDMARKS', 'LEAST_PROMISE',
            'PRICE_PER_HANDICAP', 'BLEND_TOLERANCE', 'LEAST_SHARE', 'VIEWED_ENTRIES', 'TREE_ROWS', 'LEVELS_PRICE',
-           'DenseViewer', 'SparseViewer', 'MixedViewer', 'make_viewer', 'calibrated', 'promise', 'few_candidates',
-           'fit_candidates', 'Blend', 'stack', 'Ensemble', 'fit_ensemble', 'AutoRatio', 'importance_weights']
+           'DenseViewer', 'SparseViewer', 'MixedViewer', 'make_viewer', 'calibrated', 'promise', 'fit_candidates',
+           'Blend', 'stack', 'Ensemble', 'fit_ensemble', 'AutoRatio', 'importance_weights']
 
 # %% ../../nbs/ratios/15_auto.ipynb #7ca584ad
 import sys
@@ -232,13 +232,6 @@ def _curved_families(view: View, measured: Any, some: Floats, n_landmarks: int) 
     return families
 
 
-def few_candidates(pool: Pool, view: View, measured: Any) -> dict[str, Model]:
-    """For a hurried fit, one model of the columns' means and spreads."""
-    if sparse.issparse(view.wide) or view.tamed.shape[1] + len(measured) > WIDE:
-        return _linear_candidates(pool, view)
-    return {"quadratic": ridge_model(pool, view, partial(quadratic_features, measured))}
-
-
 def fit_candidates(
     pool: Pool, view: View, measured: Any, generator: np.random.Generator
 ) -> dict[str, Model]:
@@ -349,20 +342,15 @@ def fit_ensemble(
     categories: dict[int, int],
     generator: np.random.Generator,
     n_dense: int = 0,
-    hurried: bool = False,
 ) -> tuple[Ensemble, Floats, float]:
     """The ensemble for the pooled rows, their held-out log ratios, and the evidence in nats."""
     viewer = make_viewer(rows, pool, categories, n_dense)
     view = viewer(rows)
     measured = np.flatnonzero(~viewer.scales.flags)
-    models = (
-        few_candidates(pool, view, measured)
-        if hurried
-        else fit_candidates(pool, view, measured, generator)
-    )
+    models = fit_candidates(pool, view, measured, generator)
     blend, shares = stack(pool, list(models.values()))
     is_plain = all(name == "sparse" or "linear" in name for name in models)
-    tries_trees = not (hurried or (is_plain and len(view.tamed) < TREE_ROWS))
+    tries_trees = len(view.tamed) >= TREE_ROWS or not is_plain
     if tries_trees and (trees := tree_model(pool, view, blend.held_out)):
         models["trees"] = trees
         blend, shares = stack(pool, list(models.values()))
@@ -410,7 +398,6 @@ class AutoRatio(BaseRatio):
     """
 
     _encoding: ClassVar[dict[str, Any] | None] = {"max_levels": 16, "one_hot": False}
-    _hurried: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -482,12 +469,7 @@ class AutoRatio(BaseRatio):
         rows = stack_rows([table[at] for table, at in zip(tables, sample.by_side, strict=True)])
         with own_threads():
             self._ensemble, held_out, self.evidence_ = fit_ensemble(
-                sample.pool,
-                rows.astype(np.float64, copy=False),
-                categories,
-                generator,
-                n_dense,
-                self._hurried,
+                sample.pool, rows.astype(np.float64, copy=False), categories, generator, n_dense
             )
         self.log_ratios_, self.target_log_ratios_ = sample.spread(
             trust(self.evidence_) * held_out, lambda side, at: self._log_ratio(tables[side][at])
