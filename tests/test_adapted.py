@@ -137,9 +137,13 @@ def test_transformers_are_fitted_within_each_fold():
 
 
 def test_copies_of_rows_are_no_further_evidence():
-    once = adapt(Ridge()).fit(X, Y, X_target=X_TARGET).evidence_
-    copied = adapt(Ridge()).fit(X.repeat(4, axis=0), Y.repeat(4), X_target=X_TARGET).evidence_
-    assert_allclose(copied.standard_error[0], once.standard_error[0], rtol=0.3)
+    def error(copies, seed):
+        model = adapt(Ridge()).set_params(random_state=seed)
+        model.fit(X.repeat(copies, axis=0), Y.repeat(copies), X_target=X_TARGET)
+        return model.evidence_.standard_error[0]
+
+    once, copied = (np.mean([error(copies, seed) for seed in range(5)]) for copies in (1, 4))
+    assert_allclose(copied, once, rtol=0.3)  # Counted as rows, the copies would halve it.
 
 
 def test_no_target_warns():

@@ -272,7 +272,7 @@ def _has_padded_code(cells: pa.ChunkedArray) -> bool:
 
 def _convert_plain(cells: pa.ChunkedArray, trusts_point: bool) -> pa.ChunkedArray:
     # Most columns are plain fractions, which one look and one cast settle.
-    if trusts_point and "." in (cells[0].as_py() or ""):
+    if (top := _FRACTION.fullmatch(cells[0].as_py() or "")) and top[1] == ".":
         with suppress(pa.ArrowInvalid):
             return cells.cast(pa.float64())
     is_gap = compute.equal(cells, "NA")  # as R writes a missing value
