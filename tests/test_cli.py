@@ -59,7 +59,7 @@ def contents(folder):
 
 def test_run_classifies_and_keeps_rows_in_order(capsys):
     save(TRAIN.assign(churn=TRAIN["churn"].mask(TRAIN.index.isin([0, 7]))), TARGET)
-    summary = succeed(f"{RUN} --id key --assume covariate_shift")
+    summary = succeed(f"{RUN} --id key")
     assert sorted(os.listdir("out")) == sorted([*RUN_FILES, "to_label.csv", RECORD])
     assert (summary["verdict"], summary["shifted_columns"]) == ("correctable", ["usage"])
     assert {c["family"] for c in summary["candidates"]} == {"linear", "boosting", "integrated"}

@@ -129,3 +129,10 @@ def test_a_survey_mean():
 def test_bad_requests(options, message):
     with pytest.raises(ValueError, match=message):
         cs.estimate_score(LINE, X, y, X_target=X_rare, **options)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_moved_mean_in_a_small_table_is_not_taken_for_label_shift(seed):
+    generator = np.random.default_rng(seed)
+    rows, target = generator.normal(size=(2, 320, 9))
+    target[:, 0] += 0.5
+    labels = 2 * rows[:, 0] + rows[:, 1] ** 2 - 1 + generator.logistic(size=320) > 0
+    assert not cs.diagnose(rows, X_target=target, y=labels).label_shift

@@ -140,9 +140,9 @@ STRICT_LEVEL, LOOSE_LEVEL = 0.01, 0.1
 # A smaller change of the odds gains little if it is real, and the one natural shift that passed
 # the test with such a change was harmed by it.
 LEAST_ODDS = 2.0
-# On fewer training rows the tests cannot tell the stories apart. Selection from tables of 60 to 110
-# rows passed for label shift, and cost the adapted classifier up to a sixth of its error.
-TESTABLE_ROWS = 200
+# On fewer rows a side the tests cannot tell the stories apart. In simulations, a moved mean passed
+# for label shift in over half of the draws at 300 rows, a sixth at 800, and one in 25 at 1,200.
+TESTABLE_ROWS = 1000
 # Selection along the log odds vetoes label shift at this level, and so costs a twentieth of the
 # true ones. At the strict level, 100 target rows seldom showed it.
 OVERSHOOT_LEVEL = 0.05
@@ -161,7 +161,7 @@ class ClassShares:
     mixture_p_value: float  # for "nothing else differs"
     overshoot_p_value: float  # for "the log odds have moved no further than the shares imply"
     shifted: bool  # whether the weights show a shift
-    size: float  # the effective training rows
+    size: float  # the harmonic mean of both tables' effective rows
 
     @property
     def possible(self) -> bool:
@@ -230,5 +230,5 @@ def estimate_class_shares(
         _mixture_p_value(z[1:]),
         float(stats.norm.sf(z[0])),
         shifted,
-        size,
+        round(2 / (1 / size + 1 / effective_sample_size(np.ones(len(target)), groups.target))),
     )

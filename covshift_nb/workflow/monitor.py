@@ -137,13 +137,15 @@ def _features(
     if not (names := [name for name in names if name in log.columns]):
         return []
     # Beside a constant, identifiers are found even if there is no other column.
-    tables = [table[names].assign(**{"(constant)": 0}) for table in (reference, log)]
+    tables = [
+        table[names].rename(columns=str).assign(**{"(constant)": 0}) for table in (reference, log)
+    ]
     pair = make_pair(*tables).thinned(INSPECTED_ROWS)
     separating = Coverage(pair, jointly=False).separating if "date" in pair.kinds else []
     unused = [
         name
         for name, kind in zip(names, pair.kinds[:-1], strict=True)
-        if kind == "id" or (kind == "date" and name in separating)
+        if kind == "id" or (kind == "date" and str(name) in separating)
     ]
     if unused:
         notes.append(f"Left out, as they only name or date the rows: {list_columns(unused)}.")
@@ -154,7 +156,9 @@ def _usable(
     table: pd.DataFrame, columns: ScoredColumns, features: list[Any], groups: Any
 ) -> tuple[ScoredRows, Any]:
     names = table[groups].to_numpy() if groups in table.columns else None
-    rows = ScoredRows(table[features], columns.answers(table), columns.labels(table), names)
+    rows = ScoredRows(
+        table[features].rename(columns=str), columns.answers(table), columns.labels(table), names
+    )
     return rows, ~np.isnan(rows.answers).any(axis=1)
 
 
