@@ -10,6 +10,7 @@ print(
         {
             "workflow": "The whole job",
             "assess": "Assessment",
+            "report": "Pictures",
             "ratios": "Weights",
             "learners": "Learners",
             "filters": "Feature selection",

@@ -205,6 +205,8 @@ def test_a_folder_is_counted_whole_and_sampled_by_period(monkeypatch):
     table = pd.read_csv("out/monitor.csv")
     assert table["rows"].tolist() == [1500, 0, 9, 1500] and "a random" in table["note"][0]
     assert table["accuracy_realised"][3] == pytest.approx(accuracy(LOG[-1500:]), abs=0.04)
+
+
 def test_columns_may_be_numbered():
     reference, log = (table.rename(columns={"x": 0, "town": 1}) for table in (REFERENCE, LOG))
     assert cs.monitor(reference, log, by="at", **NAMES).table["moved_by"].iloc[-1].startswith("0")

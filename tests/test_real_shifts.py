@@ -129,6 +129,8 @@ def test_a_survey_mean():
 def test_bad_requests(options, message):
     with pytest.raises(ValueError, match=message):
         cs.estimate_score(LINE, X, y, X_target=X_rare, **options)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_moved_mean_in_a_small_table_is_not_taken_for_label_shift(seed):
     generator = np.random.default_rng(seed)
