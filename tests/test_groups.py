@@ -253,10 +253,20 @@ def test_the_command_line_counts_groups(option, tmp_path, monkeypatch):
     assert main(["diagnose", "train.csv", "new.csv", "--group", "nobody", "--out", "none"]) == 1
 
 
+@pytest.mark.filterwarnings("ignore::covshift_nb.OverlapWarning")
+def test_the_interval_of_analyse_holds_for_new_patients():
+    def holds(seed):
+        (rows, y, _), (target, y_target, _) = patients(seed), patients(seed + 1, first=100)
+        analysis = cs.analyse(rows, y > 0, model="linear", **RELATED | {"X_target": target})
+        truth = np.mean(analysis.predictions["prediction"] == (y_target > 0))
+        return analysis.scores["accuracy"].low < truth < analysis.scores["accuracy"].high
+
+    # A 90% interval falls short of this in one run of eighty.
+    assert sum(holds(seed) for seed in range(0, 20, 2)) >= 7
+
+
 def test_analyse_is_the_whole_job_in_python():
     analysis = cs.analyse(X, np.where(Y > 0, "ill", "well"), model="linear", **RELATED)
-    truth = np.mean(analysis.predictions["prediction"] == np.where(Y_TARGET > 0, "ill", "well"))
-    assert analysis.scores["accuracy"].low < truth < analysis.scores["accuracy"].high
     by_hand = LogisticRegression().fit(X, Y > 0).predict(X_TARGET)
     assert np.mean((analysis.predictions["prediction"] == "ill") == by_hand) > 0.9
     assert_array_equal(

@@ -42,9 +42,12 @@ def test_the_target_is_a_keyword_and_the_default_seed_is_fixed(name):
 
 
 def test_no_seed_means_the_global_generator():
+    # The weights for a shift of the mean alone come from a linear fit, which draws nothing.
+    rows, target, _ = cs.datasets.make_shift("spread", 300)
+
     def weights(seed):
         np.random.seed(seed)  # noqa: NPY002
-        return cs.importance_weights(X, X_target=X_TARGET, random_state=None)
+        return cs.importance_weights(rows, X_target=target, random_state=None)
 
     assert_array_equal(weights(1), weights(1))
     assert not np.array_equal(weights(1), weights(2))

@@ -54,7 +54,7 @@ def test_a_small_class_neither_hides_the_others_nor_goes_unseen(name, n_rare):
 @pytest.mark.parametrize("name", ["t", "s2n"])
 def test_the_false_discovery_rate_holds_with_rare_classes(name):
     rng, y = np.random.default_rng(2), np.repeat([0, 1, 2, 3], [60, 35, 4, 1])
-    tables = (rng.lognormal(size=(100, 30)) for _ in range(150))
+    tables = (rng.lognormal(size=(100, 30)) for _ in range(1000))
     assert np.mean([cs.FilterSelector(name).fit(X, y).get_support().any() for X in tables]) < 0.09
 
 
