@@ -1324,8 +1324,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                    'covshift_nb/filters/probes.py'),
                                             'covshift_nb.filters.probes.Prober.shuffle': ( 'filters/probes.html#prober.shuffle',
                                                                                            'covshift_nb/filters/probes.py'),
-                                            'covshift_nb.filters.probes._count_kept': ( 'filters/probes.html#_count_kept',
-                                                                                        'covshift_nb/filters/probes.py'),
                                             'covshift_nb.filters.probes._is_settled': ( 'filters/probes.html#_is_settled',
                                                                                         'covshift_nb/filters/probes.py'),
                                             'covshift_nb.filters.probes.comparable': ( 'filters/probes.html#comparable',

@@ -40,7 +40,7 @@ from covshift_nb.core.inputs import (
 )
 from ..core.notices import announce, list_columns, one_call
 from ..core.weights import effective_sample_size
-from ..learners.gain import forest_features
+from ..learners.gain import FOREST_FOLDS, forest_features
 from ..learners.task import Task, make_task, warn_left_out
 from ..ratios.label_shift import check_assumption
 from ..ratios.overlap import overlap_warning
@@ -134,8 +134,8 @@ def _make_cases(task: Task, weights: Floats, cv: Any, prefit: Any, n_jobs: Any) 
     errors, predicted = np.zeros(len(labels)), outputs[: len(y), 0]
     errors[task.in_folds > 0] = np.abs(y - predicted) if classes is None else y != predicted
     features = label_features(task.pair, task.y, fold, errors)
-    # However many folds the user's model gets, five are enough for the outcome model.
-    rows = PooledRows(features[kept], fold[kept] % 5, weights, task.given.seed)
+    # However many folds the user's model gets, the outcome model needs no more than its own.
+    rows = PooledRows(features[kept], fold[kept] % FOREST_FOLDS, weights, task.given.seed)
     if classes is None:
         return number_outcomes(rows, y, outputs[:, 0])
     cases = class_outcomes(rows, y, outputs[:, 0].astype(np.intp), outputs[:, 1:])

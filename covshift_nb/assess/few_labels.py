@@ -47,9 +47,9 @@ def measure(
     mass[rows] -= cases.chances[rows] / len(rows)
     mass[rows, options] += 1 / len(rows)
     value, slope = metric.function(cases, mass)
-    surprises, expected_error = _residuals(slope, cases, rows, options)
+    residuals, expected_error = _residuals(slope, cases, rows, options)
     # A few labels may all be unsurprising by luck, so their error has a floor.
-    return value, max(error_of_mean(surprises, groups.numbers[rows]), expected_error / np.sqrt(2))
+    return value, max(error_of_mean(residuals, groups.numbers[rows]), expected_error / np.sqrt(2))
 
 
 def update(

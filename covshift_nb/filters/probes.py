@@ -135,11 +135,6 @@ def held_rounds(prober: Prober, held: NDArray[np.intp]) -> Iterator[Floats]:
         )
 
 
-def _count_kept(rising_pvalues: Floats, fdr: float) -> int:
-    ranks = np.arange(1, len(rising_pvalues) + 1)
-    return int(np.max(ranks, where=rising_pvalues * len(ranks) <= fdr * ranks, initial=0))
-
-
 # A judgement: the formula must keep at least this share of what the first rounds keep.
 CONFIRMED_SHARE = 0.8
 
@@ -148,12 +143,15 @@ def _is_settled(
     fdr: float, most: int, formula: Callable[[], Floats], beaten_by: Floats, n_rounds: int
 ) -> bool:
     """Whether further rounds are needless, given how many probes beat each column, best first."""
-    hoped, kept = (
-        _count_kept((1 + beaten_by) / (1 + n * len(beaten_by)), fdr) for n in (most, n_rounds)
-    )
-    if hoped == 0 or kept * n_rounds < most:
-        return hoped == 0
-    return _count_kept(np.sort(formula()), fdr) >= CONFIRMED_SHARE * kept
+
+    def count_kept(rounds: int) -> int:
+        return discoveries((1 + beaten_by) / (1 + rounds * len(beaten_by)), fdr).sum()
+
+    if not (kept := count_kept(n_rounds)):
+        return not count_kept(most)
+    if kept * n_rounds < most:
+        return False
+    return discoveries(np.nan_to_num(formula(), nan=1), fdr).sum() >= CONFIRMED_SHARE * kept
 
 
 def probe(

@@ -300,7 +300,7 @@ def monitor(
         _begin_period(name, size, later.labels[places == number], usable[places == number])
         for number, (name, size) in enumerate(sizes.items())
     ]
-    # The guess needs some later row, even if no answer in the log is usable.
+    # The outcome model needs some later row, even if no answer in the log is usable.
     later, places = later.take(np.flatnonzero(usable)) if usable.any() else before, places[usable]
 
     cases = replace(scored_outcomes(before, later, seed), positive=columns.positive)
