@@ -12,6 +12,7 @@ __all__ = ['as_numbers', 'label_features', 'suited_metric', 'name_scores', 'Scor
 # %% ../../nbs/assess/11_estimate.ipynb #c1d5faad
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -22,7 +23,7 @@ from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.parallel import Parallel, delayed
 
-from .evidence import Evidence, column_effects
+from .evidence import ColumnEffects, Evidence
 from .few_labels import rule_p_value
 from .findings import Findings
 from .label_model import PooledRows, class_outcomes, number_outcomes
@@ -343,10 +344,12 @@ class Assessment:
         sharpened = labels and self.evidence.updated(metric, interval[0], labels)
         return interval, interval if sharpened is None else sharpened
 
+    @cached_property
+    def _column_effects(self) -> ColumnEffects | None:
+        return None if self.pair is None else ColumnEffects(self.evidence, self.pair, self.kept)
+
     def _effects(self, metric: Metric, source: float) -> dict[Any, float]:
-        if self.pair is None:
-            return {}
-        effects = column_effects(self.evidence, metric, self.pair, self.kept)
+        effects = self._column_effects(metric) if self._column_effects else {}
         return {
             name: metric.report(source + e) - metric.report(source) for name, e in effects.items()
         }

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['CLEARLY_MOVED', 'PRIOR_DRIFT', 'EFFECT_ROWS', 'NAMED_EFFECTS', 'Evidence', 'column_effects']
+__all__ = ['CLEARLY_MOVED', 'PRIOR_DRIFT', 'EFFECT_ROWS', 'NAMED_EFFECTS', 'Evidence', 'ColumnEffects']
 
 # %% ../../nbs/assess/10_evidence.ipynb #d8cb07e5
 from collections.abc import Callable, Mapping
@@ -200,23 +200,27 @@ def _additive_features(pair: Pair, rows: Rows) -> tuple[Any, Rows]:
     return features, origin
 
 
-def column_effects(evidence: Evidence, metric: Metric, pair: Pair, kept: Rows) -> dict[Any, float]:
-    """The largest effects on a metric's `function`. `kept` are the cases' pooled rows of `pair`."""
-    cases, groups = evidence.story[0], evidence.groups
-    rows = thin_rows(np.arange(len(kept)), EFFECT_ROWS)[0]
-    if are_even(evidence.weights / evidence.counts) or np.ptp(groups.in_target[rows] * 1) == 0:
-        return {}
-    features, origin = evidence._once("effects", lambda: _additive_features(pair, kept[rows]))
-    if not len(origin):
-        return {}
-    slope = metric.function(cases, cases.chances / len(kept))[1]
-    model = Ridge().fit(features, np.sum(cases.chances * slope, axis=1)[rows])
-    train, target = np.split(
-        np.append(evidence.counts, np.ones(len(groups.target)))[rows],
-        [np.sum(~groups.in_target[rows])],
-    )
-    moves = np.append(-train / train.sum(), target / target.sum()) @ features
-    effects = (
-        pd.Series(model.coef_ * moves).groupby(origin).sum().sort_values(key=abs, ascending=False)
-    )
-    return {pair.names[position]: effect for position, effect in effects[:NAMED_EFFECTS].items()}
+class ColumnEffects:
+    """Each column's effect on a metric. `kept` are the cases' pooled rows of `pair`."""
+
+    def __init__(self, evidence: Evidence, pair: Pair, kept: Rows) -> None:
+        self.evidence, self.names = evidence, pair.names
+        self.rows = thin_rows(np.arange(len(kept)), EFFECT_ROWS)[0]
+        in_target, self.origin = evidence.groups.in_target[self.rows], np.empty(0, np.intp)
+        if are_even(evidence.weights / evidence.counts) or np.ptp(in_target * 1) == 0:
+            return
+        self.features, self.origin = _additive_features(pair, kept[self.rows])
+        counts = np.append(evidence.counts, np.ones(len(evidence.groups.target)))[self.rows]
+        train, target = np.split(counts, [np.sum(~in_target)])
+        self.moves = np.append(-train / train.sum(), target / target.sum()) @ self.features
+
+    def __call__(self, metric: Metric) -> dict[Any, float]:
+        """The largest effects on a metric's `function`, by the column's name."""
+        if not len(self.origin):
+            return {}
+        cases = self.evidence.story[0]
+        influence = metric.function(cases, cases.chances / len(cases.chances))[1]
+        model = Ridge().fit(self.features, np.sum(cases.chances * influence, axis=1)[self.rows])
+        effects = pd.Series(model.coef_ * self.moves).groupby(self.origin).sum()
+        largest = effects.sort_values(key=abs, ascending=False)[:NAMED_EFFECTS]
+        return {self.names[position]: effect for position, effect in largest.items()}

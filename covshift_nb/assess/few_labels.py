@@ -42,12 +42,11 @@ def measure(
 ) -> tuple[float, float]:
     """The prediction-powered value of a metric's `function`, and its standard error."""
     cases, rows, options = with_labels(cases, labels)
-    guessed = cases.chances * (groups.in_target / groups.in_target.sum())[:, None]
-    mass = guessed.copy()
+    mass = cases.chances * (groups.in_target / groups.in_target.sum())[:, None]
     mass[rows] -= cases.chances[rows] / len(rows)
     mass[rows, options] += 1 / len(rows)
-    value, slope = metric.function(cases, mass)
-    residuals, expected_error = _residuals(slope, cases, rows, options)
+    value, influence = metric.function(cases, mass)
+    residuals, expected_error = _residuals(influence, cases, rows, options)
     # A few labels may all be unsurprising by luck, so their error has a floor.
     return value, max(error_of_mean(residuals, groups.numbers[rows]), expected_error / np.sqrt(2))
 
@@ -65,9 +64,9 @@ def _probes(cases: Cases) -> list[Floats]:
     """Functions of a row's label, with a value for each of its options."""
     if cases.scores is None:
         errors = cases.labels - np.sum(cases.chances * cases.labels, axis=1, keepdims=True)
-        # Tamed, so that one huge error does not decide.
-        tamed = np.tanh(errors / (2 * np.abs(errors[:, :-4]).mean() or 1))
-        return [tamed, np.abs(tamed)]
+        # Bounded, so that one huge error does not decide.
+        bounded = np.tanh(errors / (2 * np.abs(errors[:, :-4]).mean() or 1))
+        return [bounded, np.abs(bounded)]
     n_classes = cases.chances.shape[1]
     classes = range(n_classes == 2, n_classes)
     return [cases.chances, *(1.0 * (cases.labels == label) for label in classes)]

@@ -35,8 +35,8 @@ class PooledRows:
 def forest_outcomes(rows: PooledRows, extra: Floats, y: Floats, leaf: int) -> Floats:
     """Each pooled row's expected `y`, from its features and `extra`, by a forest that missed it."""
     features = np.hstack([rows.features, forest_features([np.column_stack([extra])])])
-    guesses = cross_fit_forest(features, rows.fold, y.reshape(len(y), -1), leaf, rows.seed)
-    return guesses.reshape(-1, *y.shape[1:])
+    expected = cross_fit_forest(features, rows.fold, y.reshape(len(y), -1), leaf, rows.seed)
+    return expected.reshape(-1, *y.shape[1:])
 
 # %% ../../nbs/assess/07_label_model.ipynb #b4369dd7
 def _log_odds(probabilities: Floats, floor: float) -> Floats:

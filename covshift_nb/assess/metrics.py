@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Sloped', 'balanced_accuracy', 'METRICS', 'TAIL_SHARE', 'MIN_TAIL_ROWS', 'MAX_TAIL_WEIGHT', 'Cases', 'corrected_mass',
-           'accuracy', 'log_loss', 'brier', 'squared_error', 'absolute_error', 'f_score', 'r2', 'auc',
+__all__ = ['Linearized', 'balanced_accuracy', 'METRICS', 'TAIL_SHARE', 'MIN_TAIL_ROWS', 'MAX_TAIL_WEIGHT', 'Cases',
+           'corrected_mass', 'accuracy', 'log_loss', 'brier', 'squared_error', 'absolute_error', 'f_score', 'r2', 'auc',
            'average_precision', 'mean_cost', 'mean_loss', 'percentage_error', 'Metric', 'get_metric', 'largest_error',
            'row_shares', 'Parts', 'robust_parts', 'doubly_robust', 'training_score']
 
@@ -61,35 +61,35 @@ def corrected_mass(chances: Floats, observed: Any, weights: Floats, counts: Floa
     return mass
 
 # %% ../../nbs/assess/06_metrics.ipynb #d0c2db40
-Sloped: TypeAlias = tuple[float, Floats]
+Linearized: TypeAlias = tuple[float, Floats]
 
 
-def _mean(values: Any, mass: Floats) -> Sloped:
+def _mean(values: Any, mass: Floats) -> Linearized:
     return float(np.vdot(values, mass)), np.asarray(values, dtype=np.float64)
 
 
-def accuracy(cases: Cases, mass: Floats) -> Sloped:
+def accuracy(cases: Cases, mass: Floats) -> Linearized:
     return _mean(cases.labels == cases.predicted[:, None], mass)
 
 
-def log_loss(cases: Cases, mass: Floats) -> Sloped:
+def log_loss(cases: Cases, mass: Floats) -> Linearized:
     return _mean(-np.log(np.maximum(cases.scores, np.finfo(float).eps)), mass)
 
 
-def brier(cases: Cases, mass: Floats) -> Sloped:
+def brier(cases: Cases, mass: Floats) -> Linearized:
     losses = np.sum(cases.scores**2, axis=1, keepdims=True) - 2 * cases.scores + 1
     return _mean(losses / 2 if mass.shape[1] == 2 else losses, mass)
 
 
-def squared_error(cases: Cases, mass: Floats) -> Sloped:
+def squared_error(cases: Cases, mass: Floats) -> Linearized:
     return _mean((cases.labels - cases.predicted[:, None]) ** 2, mass)
 
 
-def absolute_error(cases: Cases, mass: Floats) -> Sloped:
+def absolute_error(cases: Cases, mass: Floats) -> Linearized:
     return _mean(np.abs(cases.labels - cases.predicted[:, None]), mass)
 
 # %% ../../nbs/assess/06_metrics.ipynb #2308f600
-def _ratio(above: Any, below: Any, mass: Floats) -> Sloped:
+def _ratio(above: Any, below: Any, mass: Floats) -> Linearized:
     total = np.sum(below * mass)
     if total <= 1e-12 * np.sum(np.abs(below * mass)):  # masses of both signs cancel only roughly
         return np.nan, np.zeros_like(mass)
@@ -97,12 +97,12 @@ def _ratio(above: Any, below: Any, mass: Floats) -> Sloped:
     return value, (above - value * below) / total
 
 
-def _over_classes(one_class: Callable[[int], Sloped], classes: Any, mass: Floats) -> Sloped:
-    total, slopes, count = 0.0, np.zeros_like(mass), 0
-    for value, slope in map(one_class, classes):
+def _over_classes(one_class: Callable[[int], Linearized], classes: Any, mass: Floats) -> Linearized:
+    total, influences, count = 0.0, np.zeros_like(mass), 0
+    for value, influence in map(one_class, classes):
         if not np.isnan(value):
-            total, slopes, count = total + value, slopes + slope, count + 1
-    return (total / count, slopes / count) if count else (np.nan, slopes)
+            total, influences, count = total + value, influences + influence, count + 1
+    return (total / count, influences / count) if count else (np.nan, influences)
 
 
 def _scored_classes(cases: Cases, macro: bool = False) -> Any:
@@ -113,18 +113,18 @@ def _scored_classes(cases: Cases, macro: bool = False) -> Any:
     return [classes[-1] if cases.positive is None else cases.positive]
 
 
-def f_score(cases: Cases, mass: Floats, recall_share: float, macro: bool = False) -> Sloped:
+def f_score(cases: Cases, mass: Floats, recall_share: float, macro: bool = False) -> Linearized:
     """Precision at a `recall_share` of 0, F1 at one half, and recall at 1."""
 
-    def one_class(label: int) -> Sloped:
+    def one_class(label: int) -> Linearized:
         actual, called = 1.0 * (cases.labels == label), (cases.predicted == label)[:, None]
-        value, slope = _ratio(
+        value, influence = _ratio(
             actual * called, recall_share * actual + (1 - recall_share) * called, mass
         )
         # As in scikit-learn, a class that occurs and is never called has a precision of 0.
         missed = np.isnan(value) and np.sum(actual * mass) > 1e-12
         # A rare class's corrected counts can stray from what counts can be.
-        return 0.0 if missed else float(np.clip(value, 0, 1)), slope
+        return 0.0 if missed else float(np.clip(value, 0, 1)), influence
 
     return _over_classes(one_class, _scored_classes(cases, macro), mass)
 
@@ -137,18 +137,18 @@ def _label_variance(labels: Floats, mass: Floats) -> tuple[float, Floats]:
     return _mean(spread, mass)
 
 
-def r2(cases: Cases, mass: Floats) -> Sloped:
+def r2(cases: Cases, mass: Floats) -> Linearized:
     (error, errors), (variance, spread) = (
         squared_error(cases, mass),
         _label_variance(cases.labels, mass),
     )
     m = len(cases.observed)
     if mass[m:].any():
-        guessed = _label_variance(cases.labels[m:], cases.chances[m:] / (len(mass) - m))[0]
-        if variance < guessed / 2:
-            return 1 - 2 * error / guessed, -2 * errors / guessed
-    unexplained, slope = _ratio(errors, spread, mass)
-    return 1 - unexplained, -slope
+        modelled = _label_variance(cases.labels[m:], cases.chances[m:] / (len(mass) - m))[0]
+        if variance < modelled / 2:
+            return 1 - 2 * error / modelled, -2 * errors / modelled
+    unexplained, influence = _ratio(errors, spread, mass)
+    return 1 - unexplained, -influence
 
 # %% ../../nbs/assess/06_metrics.ipynb #2466075b
 def _share_below(levels: NDArray[np.intp], mass: Floats) -> Floats:
@@ -156,8 +156,8 @@ def _share_below(levels: NDArray[np.intp], mass: Floats) -> Floats:
     return ((np.cumsum(per_level) - per_level / 2) / mass.sum())[levels]
 
 
-def auc(cases: Cases, mass: Floats) -> Sloped:
-    def one_class(label: int) -> Sloped:
+def auc(cases: Cases, mass: Floats) -> Linearized:
+    def one_class(label: int) -> Linearized:
         positive, negative = mass[:, label], mass.sum(axis=1) - mass[:, label]
         if min(positive.sum(), negative.sum()) <= 1e-12:
             return np.nan, np.zeros_like(mass)
@@ -171,8 +171,8 @@ def auc(cases: Cases, mass: Floats) -> Sloped:
     return _over_classes(one_class, _scored_classes(cases), mass)
 
 # %% ../../nbs/assess/06_metrics.ipynb #52d8b9b8
-def average_precision(cases: Cases, mass: Floats) -> Sloped:
-    def one_class(label: int) -> Sloped:
+def average_precision(cases: Cases, mass: Floats) -> Linearized:
+    def one_class(label: int) -> Linearized:
         levels = cases.levels(label).max() - cases.levels(label)
         positive, called = (
             np.bincount(levels, mass[:, label]),
@@ -193,7 +193,7 @@ def average_precision(cases: Cases, mass: Floats) -> Sloped:
     return _over_classes(one_class, _scored_classes(cases), mass)
 
 
-def mean_cost(costs: Floats, cases: Cases, mass: Floats) -> Sloped:
+def mean_cost(costs: Floats, cases: Cases, mass: Floats) -> Linearized:
     return _mean(costs[cases.labels, cases.predicted[:, None]], mass)
 
 
@@ -209,7 +209,7 @@ def _row_losses(loss: Callable[..., Any], labels: Any, predicted: Any) -> Floats
     return losses
 
 
-def mean_loss(loss: Callable[..., Any], cases: Cases, mass: Floats) -> Sloped:
+def mean_loss(loss: Callable[..., Any], cases: Cases, mass: Floats) -> Linearized:
     seen = cases.labels[np.arange(len(cases.observed)), cases.observed]
     labels = np.where(cases.chances > 0, cases.labels.clip(seen.min(), seen.max()), cases.labels)
     labels = np.where(
@@ -219,7 +219,7 @@ def mean_loss(loss: Callable[..., Any], cases: Cases, mass: Floats) -> Sloped:
     return _mean(_row_losses(loss, labels.ravel(), predicted).reshape(labels.shape), mass)
 
 
-def percentage_error(cases: Cases, mass: Floats) -> Sloped:
+def percentage_error(cases: Cases, mass: Floats) -> Linearized:
     sizes = np.abs(cases.labels[np.arange(len(cases.observed)), cases.observed])
     if not sizes.all():
         raise ValueError("The percentage error has no value where the label is 0.")
@@ -230,7 +230,7 @@ def percentage_error(cases: Cases, mass: Floats) -> Sloped:
 class Metric(NamedTuple):
     """A metric, what it needs from a model, its range, and the sign it is reported with."""
 
-    function: Callable[[Cases, Floats], Sloped]
+    function: Callable[[Cases, Floats], Linearized]
     needs: str  # "classes", "ranking", "probabilities" or "numbers"
     limits: tuple[float, float] = (0.0, 1.0)
     sign: int = 1
@@ -307,28 +307,30 @@ def get_metric(scoring: Any, classes: Any = None) -> Metric:
     return METRICS[_ALIASES.get(scoring, scoring)]
 
 # %% ../../nbs/assess/06_metrics.ipynb #ec8ab8da
-def _variances(cases: Cases, slope: Floats, weights: Floats, groups: Groups) -> tuple[float, float]:
+def _variances(
+    cases: Cases, influence: Floats, weights: Floats, groups: Groups
+) -> tuple[float, float]:
     """The variance of a correction under some weights, and that of the target's own term."""
     m = len(weights)
-    expected = np.einsum("ij,ij->i", cases.chances, slope)
-    spread = np.einsum("ij,ij->i", cases.chances, np.square(slope - expected[:, None]))
-    surprise = slope[np.arange(m), cases.observed] - expected[:m]
+    expected = np.einsum("ij,ij->i", cases.chances, influence)
+    spread = np.einsum("ij,ij->i", cases.chances, np.square(influence - expected[:, None]))
+    residual = influence[np.arange(m), cases.observed] - expected[:m]
     train, target = groups.subset(slice(m)), groups.subset(slice(m, None))
     # Without groups in training, nothing shows that a target group's labels are not all alike.
-    scale = np.abs(surprise).max() or 1.0
-    correlation = 1.0 if train.independent else train.correlation(surprise / scale)
+    scale = np.abs(residual).max() or 1.0
+    correlation = 1.0 if train.independent else train.correlation(residual / scale)
 
     def summed(values: Floats) -> float:
         return float(np.square(np.bincount(train.numbers, values)).sum())
 
     deviations = weights * np.sqrt(spread[:m])
     predicted = correlation * summed(deviations) + (1 - correlation) * deviations @ deviations
-    noise = max(spread[m:].mean(), weights @ surprise**2) * (
+    noise = max(spread[m:].mean(), weights @ residual**2) * (
         1 + correlation * (target.sizes.mean() - 1)
     )
     variation = np.square(np.bincount(target.numbers, expected[m:] - expected[m:].mean())).sum()
     n = len(expected) - m
-    return max(summed(weights * surprise), predicted), float(max(noise, variation / n) / n)
+    return max(summed(weights * residual), predicted), float(max(noise, variation / n) / n)
 
 # %% ../../nbs/assess/06_metrics.ipynb #28e2bdcb
 # The share was chosen on simulated lognormal labels; the other two are judgements.
@@ -382,10 +384,10 @@ def _extreme(
     metric: Metric, cases: Cases, mass: Floats, rows: NDArray[np.intp], direction: int
 ) -> float:
     """The metric, once `rows` have the labels that move it furthest in a direction."""
-    value, slope = metric.function(cases, mass)
+    value, influence = metric.function(cases, mass)
     moved = mass.copy()
     moved[rows] = 0
-    moved[rows, np.argmax(direction * slope[rows], axis=1)] = mass[rows].sum(axis=1)
+    moved[rows, np.argmax(direction * influence[rows], axis=1)] = mass[rows].sum(axis=1)
     reached = metric.function(cases, moved)[0]
     if np.isnan(reached):
         return direction * np.inf
@@ -432,11 +434,11 @@ def robust_parts(
     covered, counts = 1 - len(uncovered) / n, np.full(n, 1 / n)
     weights, equal = covered * weights / weights.sum(), covered * row_shares(sample_weight, m)
     mass = corrected_mass(cases.chances, cases.observed, weights, counts)
-    full, slope = metric.function(cases, mass)
+    full, influence = metric.function(cases, mass)
     steady = metric.function(cases, corrected_mass(cases.chances, cases.observed, equal, counts))[0]
     if np.isnan(full):  # the target is expected to hold one class, or one value
         return Parts(steady, 0.0, np.full(2, np.inf), np.full(2, np.inf), np.zeros(2))
-    belief = _belief(full - steady, _variances(cases, slope, weights - equal, groups)[0])
+    belief = _belief(full - steady, _variances(cases, influence, weights - equal, groups)[0])
     reach = np.zeros(2)
     if len(uncovered):
         reach = np.abs([_extreme(metric, cases, mass, m + uncovered, s) - full for s in (-1, 1)])
@@ -445,7 +447,7 @@ def robust_parts(
 
     def margins(used: Floats) -> Floats:
         quantile = stats.t.ppf((1 + confidence) / 2, effective_size)
-        return np.hypot(quantile * np.sqrt(sum(_variances(cases, slope, used, groups))), tails)
+        return np.hypot(quantile * np.sqrt(sum(_variances(cases, influence, used, groups))), tails)
 
     # The belief is itself uncertain, so at least half of the step's noise counts.
     own = margins(equal + max(belief, 0.5) * (weights - equal))
@@ -461,9 +463,9 @@ def doubly_robust(metric: Metric, *arguments: Any) -> tuple[float, float, float]
 def training_score(
     metric: Metric, cases: Cases, sample_weight: Floats | None
 ) -> tuple[float, float]:
-    """The metric's `function` on the training rows alone, and the spread of one row's slope."""
+    """The metric's `function` on the training rows alone, and the spread of one row's influence."""
     mass, m = np.zeros(cases.labels.shape), len(cases.observed)
     mass[np.arange(m), cases.observed] = shares = row_shares(sample_weight, m)
-    value, slope = metric.function(cases, mass)
-    own = slope[np.arange(m), cases.observed]
+    value, influence = metric.function(cases, mass)
+    own = influence[np.arange(m), cases.observed]
     return value, float(np.sqrt(shares @ (own - shares @ own) ** 2))

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 # %% auto #0
 __all__ = ['SUM_TOLERANCE', 'WEIGHING_ROWS', 'ScoredColumns', 'find_scored_columns', 'ScoredRows', 'scored_outcomes',
-           'some_cases', 'assess_scored']
+           'some_cases', 'PeriodRatio', 'assess_scored']
 
 # %% ../../nbs/assess/14_scored.ipynb #e1536c11
 from collections.abc import Mapping
@@ -222,6 +222,12 @@ def some_cases(cases: Cases, later_rows: Rows) -> Cases:
 WEIGHING_ROWS = 3000
 
 
+class PeriodRatio(AutoRatio):
+    """`AutoRatio` without its kernels, clusters and trees, which cost most of a period's time."""
+
+    _thorough = False
+
+
 def _output_faults(outputs: Pair) -> list[DataFault]:
     sentence = "The model's output is {:g} in far more rows than it was in the reference."
     return [
@@ -242,7 +248,7 @@ def assess_scored(
     """The evidence about some later rows, whose `cases` these are, and the faults in them."""
     whole, outputs = (_pair(reference, later, part, seed) for part in ("whole", "outputs"))
     features = _pair(reference, later, "features", seed) if reference.features.shape[1] else None
-    ratio = AutoRatio(max_samples=WEIGHING_ROWS, random_state=seed)
+    ratio = PeriodRatio(max_samples=WEIGHING_ROWS, random_state=seed)
     with one_call(judged=True):
         ratios, shares = fit_ratio(whole, ratio).weights_, None
     if cases.scores is not None and assume != "covariate_shift":

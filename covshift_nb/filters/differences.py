@@ -70,10 +70,10 @@ def _sparse_gaps(rows: Unpacked, first: Any, second: Any) -> tuple[Positions, Fl
 
 # %% ../../nbs/filters/03_differences.ipynb #007e27c8
 @compiled(nogil=True, fastmath={"reassoc"})
-def pair_distance(rows: Unpacked, ruler: Any, first: int, second: int) -> float:
+def pair_distance(rows: Unpacked, metric: Any, first: int, second: int) -> float:
     """The summed differences of two rows, for a `DistanceMetric` passed as a plain tuple."""
     values, columns, starts = rows
-    scales, limits, cap, squared = ruler
+    scales, limits, cap, squared = metric
     total = 0.0
     if len(columns) == len(values):
         places, gaps = _sparse_gaps(rows, first, second)
@@ -94,9 +94,9 @@ SUMMED_COLUMNS = 512  # at a time: 4 kB of sums, which stay in the fastest cache
 
 @compiled(nogil=True)
 def _sum_sparse(
-    rows: Unpacked, ruler: Any, centres: Positions, found: Positions, shares: Floats
+    rows: Unpacked, metric: Any, centres: Positions, found: Positions, shares: Floats
 ) -> Floats:
-    scales, limits, cap, squared = ruler
+    scales, limits, cap, squared = metric
     sums = np.zeros(len(scales))
     for row, group, place in np.ndindex(found.shape):
         neighbor, share = found[row, group, place], shares[row, group]
@@ -109,9 +109,9 @@ def _sum_sparse(
 
 @compiled(nogil=True, fastmath={"contract"})
 def _sum_dense(
-    rows: Unpacked, ruler: Any, centres: Positions, found: Positions, shares: Floats
+    rows: Unpacked, metric: Any, centres: Positions, found: Positions, shares: Floats
 ) -> Floats:
-    values, (scales, limits, cap, squared) = rows[0], ruler
+    values, (scales, limits, cap, squared) = rows[0], metric
     sums, width = np.zeros(len(scales)), np.uint64(len(scales))
     starts, parts = np.empty(found[0].size + 3, np.uint64), np.empty(found[0].size + 3)
     is_plain = not squared and limits.min() == np.inf  # then the scales can wait until the end
@@ -141,11 +141,11 @@ def _sum_dense(
 
 
 def sum_differences(
-    rows: Unpacked, ruler: DistanceMetric, centres: Positions, found: Positions, shares: Floats
+    rows: Unpacked, metric: DistanceMetric, centres: Positions, found: Positions, shares: Floats
 ) -> Floats:
     """Each column's differences between the centres and their neighbours, weighted and summed."""
     is_sparse = len(rows[1]) == len(rows[0])
-    return (_sum_sparse if is_sparse else _sum_dense)(rows, tuple(ruler), centres, found, shares)
+    return (_sum_sparse if is_sparse else _sum_dense)(rows, tuple(metric), centres, found, shares)
 
 # %% ../../nbs/filters/03_differences.ipynb #c7343054
 # A judgement: with more levels, comparing all pairs of the first rows costs more than it saves.

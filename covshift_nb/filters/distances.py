@@ -67,14 +67,14 @@ WIDE_COLUMNS, WIDE_COLUMNS_PER_ROW, ALWAYS_WIDE_COLUMNS = 2000, 5, 20_000
 CENTRED_ENTRIES = 2**16  # at a time: 512 kB, to stay in the cache
 
 
-def euclidean_measure(X: Floats, ruler: DistanceMetric) -> Measure:
+def euclidean_measure(X: Floats, metric: DistanceMetric) -> Measure:
     """Squared distances between the scaled rows of a dense table without gaps."""
     n_rows, n_columns = X.shape
     is_wide = n_columns > min(WIDE_COLUMNS + WIDE_COLUMNS_PER_ROW * n_rows, ALWAYS_WIDE_COLUMNS)
     points: Any = np.ones((n_rows, n_columns + 2), np.float64 if is_wide else np.float32)
     centre, step = X.mean(axis=0), max(CENTRED_ENTRIES // n_columns, 1)
     for start in range(0, n_rows, step):
-        points[start : start + step, :-2] = (X[start : start + step] - centre) * ruler.scales
+        points[start : start + step, :-2] = (X[start : start + step] - centre) * metric.scales
     points[:, -2] = np.einsum("ij,ij->i", points[:, :-2], points[:, :-2])
     rounding = 1.5 * (n_columns + 8) * float(np.finfo(points.dtype).eps)
 
@@ -107,9 +107,9 @@ def _fill_panel(
 
 
 @compiled(nogil=True)
-def _fill_levels(values: Floats, ruler: Any, places: Positions, panels: Singles) -> None:
+def _fill_levels(values: Floats, metric: Any, places: Positions, panels: Singles) -> None:
     """Put the discrete columns into the panels, as numbered levels."""
-    _, limits, cap, _ = ruler
+    _, limits, cap, _ = metric
     numbers = np.empty(len(values) // len(places), np.float32)
     for column, place in enumerate(places):
         if limits[column] == 0:
@@ -118,7 +118,9 @@ def _fill_levels(values: Floats, ruler: Any, places: Positions, panels: Singles)
                 panels[row // PANEL, place, row % PANEL] = 2 * cap * numbers[row]
 
 
-def make_panels(X: Floats, ruler: DistanceMetric, capped: NDArray[np.bool_]) -> tuple[Singles, int]:
+def make_panels(
+    X: Floats, metric: DistanceMetric, capped: NDArray[np.bool_]
+) -> tuple[Singles, int]:
     """The table as `panels[panel, place, row]`, and the place where the capped columns begin."""
     counts = np.bincount(capped, minlength=2)
     n_plain, n_capped = counts + -counts % DEPTH
@@ -128,14 +130,14 @@ def make_panels(X: Floats, ruler: DistanceMetric, capped: NDArray[np.bool_]) -> 
     # Starting on a cache line keeps every 64-byte load within one line.
     panels = memory[-memory.ctypes.data % 64 // 4 :][: np.prod(shape)].reshape(shape)
     values, size = unpack(X)[0], PANEL * X.shape[1]
-    factors = np.where(capped, 1, -2) * ruler.scales
+    factors = np.where(capped, 1, -2) * metric.scales
     centres = np.fmin.reduce(X) if capped.all() else X[:: len(X) // CENTRING_ROWS + 1].mean(axis=0)
 
     def fill(panel: int) -> None:
         _fill_panel(values[panel * size :][:size], centres, factors, places, panels[panel])
 
     list(in_threads(fill, range(len(panels)), FILLING_COST * X.size))
-    _fill_levels(values, tuple(ruler), places, panels)
+    _fill_levels(values, tuple(metric), places, panels)
     return panels, int(n_plain)
 
 # %% ../../nbs/filters/04_distances.ipynb #938e1914
@@ -229,18 +231,18 @@ STRIP = PANEL // 2  # rows per task; it must divide a panel
 
 def manhattan_measure(
     X: Floats,
-    ruler: DistanceMetric,
+    metric: DistanceMetric,
     every_row: bool = False,
     capped: NDArray[np.bool_] | None = None,
 ) -> Measure:
-    """Distances under a ruler that scales each continuous column's range to at most 1.
+    """Distances under a metric that scales each continuous column's range to at most 1.
 
     `every_row` promises that the blocks will be runs of rows, each within one panel.
     """
-    panels, n_plain = make_panels(X, ruler, ruler.limits == 0 if capped is None else capped)
+    panels, n_plain = make_panels(X, metric, metric.limits == 0 if capped is None else capped)
     sizes, norms = _row_sums(panels, n_plain)
-    add = partial(_add_panels, panels, n_plain, ruler.cap, sizes.astype(np.float32))
-    is_exact = ruler.cap == 1 and not ruler.limits.any()
+    add = partial(_add_panels, panels, n_plain, metric.cap, sizes.astype(np.float32))
+    is_exact = metric.cap == 1 and not metric.limits.any()
     rounding = 0.0 if is_exact else (48 + X.shape[1] / SLICE) * EPSILON / 2
     width = len(sizes) + 16  # rows a power of two apart would compete for the same cache lines
     is_mirrored = every_row and PANEL < len(X) <= MIRRORED_ROWS and X.shape[1] > MIRRORED_COLUMNS
@@ -265,29 +267,29 @@ def manhattan_measure(
     return measure
 
 # %% ../../nbs/filters/04_distances.ipynb #922c1fb9
-def gapped_measure(X: Floats, ruler: DistanceMetric, every_row: bool = False) -> Measure:
+def gapped_measure(X: Floats, metric: DistanceMetric, every_row: bool = False) -> Measure:
     """Manhattan distances over the columns that both rows have, scaled up to the full width."""
     n_rows, n_columns = X.shape
-    with_caps = manhattan_measure(X, ruler, every_row, np.ones(n_columns, bool))
+    with_caps = manhattan_measure(X, metric, every_row, np.ones(n_columns, bool))
     present = (~np.isnan(X)).astype(np.float32)
 
     def measure(centres: Positions) -> Rough:
         sums, relative, _ = with_caps(centres)
         shared = present[centres] @ present.T
         stretch = n_columns / np.maximum(shared, 1)
-        distances = (sums[:, :n_rows] - (n_columns - shared) * ruler.cap) * stretch
+        distances = (sums[:, :n_rows] - (n_columns - shared) * metric.cap) * stretch
         distances[shared == 0] = np.inf
-        worst = relative * n_columns * ruler.cap * stretch.max(axis=1).astype(float)
+        worst = relative * n_columns * metric.cap * stretch.max(axis=1).astype(float)
         return Rough(distances, 4 * EPSILON, worst)
 
     return measure
 
 # %% ../../nbs/filters/04_distances.ipynb #16d5f35c
 @compiled(nogil=True)
-def _from_zero(rows: Unpacked, ruler: Any) -> Floats:
+def _from_zero(rows: Unpacked, metric: Any) -> Floats:
     """Each sparse row's distance from a row of zeros."""
     values, columns, starts = rows
-    scales, limits, cap, squared = ruler
+    scales, limits, cap, squared = metric
     sizes = np.zeros(len(starts) - 1)
     for row in range(len(sizes)):
         for entry in range(starts[row], starts[row + 1]):
@@ -300,11 +302,11 @@ def _from_zero(rows: Unpacked, ruler: Any) -> Floats:
 
 @compiled(nogil=True)
 def _corrected_sums(
-    rows: Unpacked, transposed: Unpacked, ruler: Any, sizes: Floats, centres: Positions
+    rows: Unpacked, transposed: Unpacked, metric: Any, sizes: Floats, centres: Positions
 ) -> Singles:
     values, columns, starts = rows
     column_values, column_rows, column_starts = transposed
-    scales, limits, cap, squared = ruler
+    scales, limits, cap, squared = metric
     distances = np.empty((len(centres), len(sizes)), np.float32)
     for at, row in enumerate(centres):
         line = np.zeros(len(sizes))
@@ -322,23 +324,23 @@ def _corrected_sums(
     return distances
 
 
-def sparse_measure(X: Matrix, ruler: DistanceMetric) -> Measure:
-    """Distances between the rows of a CSR matrix, under any ruler."""
+def sparse_measure(X: Matrix, metric: DistanceMetric) -> Measure:
+    """Distances between the rows of a CSR matrix, under any metric."""
     rows, transposed = unpack(X), unpack(X.T.tocsr())
-    sizes = _from_zero(rows, tuple(ruler))
+    sizes = _from_zero(rows, tuple(metric))
     rounding = 8 * (X.shape[1] + 8) * float(np.finfo(np.float64).eps)
 
     def measure(centres: Positions) -> Rough:
-        distances = _corrected_sums(rows, transposed, tuple(ruler), sizes, centres)
+        distances = _corrected_sums(rows, transposed, tuple(metric), sizes, centres)
         return Rough(distances, rounding + EPSILON, rounding * sizes[centres] + TINY)
 
     return measure
 
 
-def choose_measure(X: Matrix, ruler: DistanceMetric, every_row: bool = False) -> Measure:
+def choose_measure(X: Matrix, metric: DistanceMetric, every_row: bool = False) -> Measure:
     """The quickest way to the distances of a table."""
     if sparse.issparse(X):
-        return sparse_measure(X, ruler)
-    if ruler.squared:
-        return euclidean_measure(X, ruler)
-    return (gapped_measure if np.isnan(X.min()) else manhattan_measure)(X, ruler, every_row)
+        return sparse_measure(X, metric)
+    if metric.squared:
+        return euclidean_measure(X, metric)
+    return (gapped_measure if np.isnan(X.min()) else manhattan_measure)(X, metric, every_row)

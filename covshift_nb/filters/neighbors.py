@@ -89,7 +89,7 @@ def _scan(
 @compiled(nogil=True)
 def _nearest(
     rows: Unpacked,
-    ruler: Any,
+    metric: Any,
     rough: Any,
     centres: Positions,
     labels: Floats,
@@ -119,7 +119,7 @@ def _nearest(
                 for place in range(count):
                     certain = exact[place] < cut - doubt
                     exact[place] = (
-                        -1 if certain else pair_distance(rows, ruler, centre, candidates[place])
+                        -1 if certain else pair_distance(rows, metric, centre, candidates[place])
                     )
             _settle(candidates[:count], exact[:count], found[row, group])
 
@@ -133,7 +133,7 @@ SHORT_ROWS, LONG_COLUMNS, ROW_OVERHEAD = 1000, 1000, 250
 
 def sum_over_neighbors(
     X: Matrix,
-    ruler: DistanceMetric,
+    metric: DistanceMetric,
     centres: Positions,
     labels: Any,
     tolerance: float,
@@ -151,7 +151,7 @@ def sum_over_neighbors(
             f"For these {n_rows:,}, set sample_size to at most {MAX_PAIRS // n_rows:,}; "
             "a few thousand are usually enough."
         )
-    rows, measure = unpack(X), choose_measure(X, ruler, len(centres) == n_rows)
+    rows, measure = unpack(X), choose_measure(X, metric, len(centres) == n_rows)
     labels = np.array(labels, dtype=np.float64)
     shape = (2 if tolerance else int(labels.max()) + 1, min(n_neighbors, n_rows))
     # A power of two, so that no block straddles two panels; few long rows still make several.
@@ -161,7 +161,7 @@ def sum_over_neighbors(
     def block(start: int) -> Floats:
         some = centres[start : start + size]
         found = np.full((len(some), *shape), -1)
-        _nearest(rows, tuple(ruler), tuple(measure(some)), some, labels, float(tolerance), found)
+        _nearest(rows, tuple(metric), tuple(measure(some)), some, labels, float(tolerance), found)
         return work(rows, some, found)
 
     operations = len(centres) * (n_rows + ROW_OVERHEAD) * (X.shape[1] + ROW_OVERHEAD)

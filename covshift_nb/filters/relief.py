@@ -85,16 +85,16 @@ def relief_score(
     X, weights = in_row_order(X), sample_centres(weights, sample_size, random_state)
     # One power of two for all columns keeps the squares in range and changes no digit.
     scale = np.ldexp(1.0, -np.frexp(max(float(extremes.max()), 1e-300))[1])
-    ruler = DistanceMetric(np.full(X.shape[1], scale), np.full(X.shape[1], np.inf))
+    metric = DistanceMetric(np.full(X.shape[1], scale), np.full(X.shape[1], np.inf))
 
     def hits_and_misses(rows: Any, centres: Any, found: Any) -> Floats:
         shares = (np.outer(weights[centres], group) for group in np.eye(2))
-        return np.array([sum_differences(rows, ruler, centres, found, s) for s in shares])
+        return np.array([sum_differences(rows, metric, centres, found, s) for s in shares])
 
     # Labels within 0.5 of the centre's are hits, and all others are misses.
     to_hits, to_misses = sum_over_neighbors(
         X,
-        ruler._replace(squared=True),
+        metric._replace(squared=True),
         np.flatnonzero(weights),
         codes,
         0.5,

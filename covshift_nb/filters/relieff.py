@@ -106,12 +106,12 @@ def neighbor_shares(counts: NDArray[Any], is_hit: NDArray[np.bool_], says: Float
 
 
 def _row_with_gaps(
-    X: Floats, ruler: DistanceMetric, centre: int, found: Any, is_hit: Any, says: Floats | None
+    X: Floats, metric: DistanceMetric, centre: int, found: Any, is_hit: Any, says: Floats | None
 ) -> Floats:
     """One row's misses less its hits, from `found[group, place]`, leaving out gaps."""
     gaps = np.abs(X[found] - X[centre])
     gaps[found < 0] = np.nan
-    differences = np.where(gaps > ruler.limits, 1.0, gaps * ruler.scales)
+    differences = np.where(gaps > metric.limits, 1.0, gaps * metric.scales)
     shares = neighbor_shares((gaps == gaps).sum(axis=1).T, is_hit, says)
     return (shares.T * np.nansum(differences, axis=1)).sum(axis=0)
 

@@ -8,9 +8,9 @@ from __future__ import annotations
 # %% auto #0
 __all__ = ['PAST_TRAINED', 'PAST_EVEN', 'N_CANDIDATES', 'STEPS_TO_PREDICTED', 'SINGLE_TILT', 'MOST_TILTED_CLASSES',
            'MOST_SHRINKING', 'COMPARED_ROWS', 'SMOOTHING_ROUNDS', 'NEIGHBOURS_PER_ROOT', 'NEIGHBOUR_RANGE',
-           'MIN_GUESSES', 'ERROR_FLOOR', 'DOUBT_WEIGHTS', 'MOST_DOUBT_FACTOR', 'FIRST_SMOOTHING', 'LAST_SMOOTHING',
-           'USELESS_DISCORD', 'shares_of', 'candidate_shares', 'neighbour_graph', 'smooth', 'discord', 'Lesson',
-           'judge', 'blend_runs']
+           'MIN_PSEUDO_LABELS', 'ERROR_FLOOR', 'DOUBT_WEIGHTS', 'MOST_DOUBT_FACTOR', 'FIRST_SMOOTHING',
+           'LAST_SMOOTHING', 'USELESS_DISCORD', 'shares_of', 'candidate_shares', 'neighbour_graph', 'smooth', 'discord',
+           'TeacherOutput', 'judge', 'blend_runs']
 
 # %% ../../nbs/learners/15_balance.ipynb #a7d78ba3
 from typing import NamedTuple
@@ -98,14 +98,14 @@ def discord(graph: Matrix, codes: Rows) -> float:
 # %% ../../nbs/learners/15_balance.ipynb #91631e4f
 # All chosen on the development data. A row has half the root of the rows as neighbours, in a range.
 NEIGHBOURS_PER_ROOT, NEIGHBOUR_RANGE = 0.5, (3, 15)
-MIN_GUESSES = 4  # rows of each class, under any candidate
+MIN_PSEUDO_LABELS = 4  # rows of each class, under any candidate
 # The doubt's formula, and the most by which further classes multiply it.
 ERROR_FLOOR, DOUBT_WEIGHTS, MOST_DOUBT_FACTOR = 0.01, (4, 3), 3
 # The neighbours' share in the first scores and in the last, which is nothing from this discord on.
 FIRST_SMOOTHING, LAST_SMOOTHING, USELESS_DISCORD = 0.5, 0.7, 0.3
 
 
-class Lesson(NamedTuple):
+class TeacherOutput(NamedTuple):
     """The teacher's scores of the target, and the shares and discord behind them."""
 
     scores: Floats
@@ -124,13 +124,13 @@ def judge(scores: Floats, shares: Floats, first: Floats, graph: Matrix) -> dict[
 
 def blend_runs(
     teacher: Teacher, first: Floats, trained: Floats, n_jobs: int | None = None
-) -> Lesson:
+) -> TeacherOutput:
     """Teach under each candidate balance, and blend the results by how far each is believed."""
     n_rows, n_classes = first.shape
     n_neighbours = int(np.clip(NEIGHBOURS_PER_ROOT * np.sqrt(n_rows), *NEIGHBOUR_RANGE))
     graph = neighbour_graph(teacher.rows[-n_rows:], n_neighbours)
     candidates = candidate_shares(trained, shares_of(first.argmax(axis=1), n_classes))
-    candidates = normalize(np.maximum(candidates, MIN_GUESSES / n_rows), "l1")
+    candidates = normalize(np.maximum(candidates, MIN_PSEUDO_LABELS / n_rows), "l1")
     start = smooth(graph, first, FIRST_SMOOTHING)
     with own_threads() as threads:  # Sparse products use one core each, and let other threads run.
         run = Parallel(n_jobs or (threads if n_rows > THREADED_ROWS else 1), prefer="threads")
@@ -144,4 +144,4 @@ def blend_runs(
     left = float(belief @ runs["discord"])
     strength = LAST_SMOOTHING * np.sqrt(max(1 - left / USELESS_DISCORD, 0))
     blend = smooth(graph, np.tensordot(belief, ends, 1), strength)
-    return Lesson(standardize(blend), belief @ candidates, left, runs)
+    return TeacherOutput(standardize(blend), belief @ candidates, left, runs)

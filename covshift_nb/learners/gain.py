@@ -43,11 +43,11 @@ class Gain(NamedTuple):
 
 
 def estimate_gain(
-    residuals: Floats, weights: Floats, foresight: Outputs, step: Outputs, units: Any = None
+    residuals: Floats, weights: Floats, outcome_model: Outputs, step: Outputs, units: Any = None
 ) -> Gain:
-    """What a `step` away from a model's predictions gains, given a `foresight` of its residuals."""
-    foreseen = np.sum((2 * foresight.target - step.target) * step.target, axis=1).mean()
-    corrections = 2 * np.sum((residuals - foresight.held_out) * step.held_out, axis=1)
+    """What a `step` away from a model's predictions gains, given a model of its residuals."""
+    foreseen = np.sum((2 * outcome_model.target - step.target) * step.target, axis=1).mean()
+    corrections = 2 * np.sum((residuals - outcome_model.held_out) * step.held_out, axis=1)
     shares = weights / weights.sum()
     correction = shares @ corrections
     deviations = shares * (corrections - correction)
@@ -55,7 +55,7 @@ def estimate_gain(
     return Gain(float(foreseen + correction), float(standard_error), float(foreseen))
 
 # %% ../../nbs/learners/11_gain.ipynb #06b207bb
-# Judgements of foresight against time: the forest's size, and the least columns offered to a cut.
+# Judgements of accuracy against time: the forest's size, and the least columns offered to a cut.
 N_TREES, MAX_FOREST_ROWS, LEAST_OFFERED_COLUMNS = 16, 4000, 16
 # A tree learns from three of five folds, or from two if that gives it so many rows.
 FOREST_FOLDS, AMPLE_TREE_ROWS = 5, 1500

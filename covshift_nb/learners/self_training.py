@@ -81,11 +81,11 @@ Product: TypeAlias = Callable[[Floats], Floats]
 PENALTY = 2.0  # for rows of unit length; chosen on the benchmark's development data
 
 
-def ridge_values(kernel: Product, votes: Floats, n_steps: int = 6) -> Floats:
-    """Fitted values for each column of votes. `kernel` multiplies by the rows' inner products."""
-    root, share = np.sqrt(np.abs(votes)), _unit_sums(np.abs(votes))
-    direction = residual = root * np.sign(votes)
-    values, size = np.zeros_like(votes), (residual**2).sum(axis=0)
+def ridge_values(kernel: Product, signed_labels: Floats, n_steps: int = 6) -> Floats:
+    """Fitted values for each column of labels. `kernel` multiplies by the rows' inner products."""
+    root, share = np.sqrt(np.abs(signed_labels)), _unit_sums(np.abs(signed_labels))
+    direction = residual = root * np.sign(signed_labels)
+    values, size = np.zeros_like(signed_labels), (residual**2).sum(axis=0)
     for _ in range(n_steps):
         pull = root * direction
         change = kernel(pull - share * pull.sum(axis=0))
@@ -122,13 +122,15 @@ def teaching_rows(rows: Matrix) -> Matrix:
 
 
 def make_kernels(rows: Matrix) -> Callable[[Floats], Product]:
-    """From votes to multiplication by the rows' inner products, as stretched for each column."""
+    """From labels to multiplication by the rows' inner products, as stretched for each column."""
     if not sparse.issparse(rows):
         return lambda _: lambda pull: rows @ (rows.T @ pull)
     sizes, squares, columns = abs(rows).T, rows.power(2), rows.T
 
-    def stretched(votes: Floats) -> Product:
-        for_it, against = (sizes @ np.maximum(side, 0) + WORD_SMOOTHING for side in (votes, -votes))
+    def stretched(signed_labels: Floats) -> Product:
+        for_it, against = (
+            sizes @ np.maximum(side, 0) + WORD_SMOOTHING for side in (signed_labels, -signed_labels)
+        )
         ratio = for_it / against * (against.sum(axis=0) / for_it.sum(axis=0))
         squared_stretch = np.abs(np.log(ratio)) ** (2 * STRETCH_POWER)
         length = np.sqrt(squares @ squared_stretch + 1e-9)
@@ -145,11 +147,13 @@ GUESS_WEIGHT, GUESS_RAMP = 1.5, 3
 LAST_SHARE, LEARNED_SHARE, FIRST_SHARE = 0.5, 0.425, 0.075
 
 
-def held_out_values(kernels: Callable[[Floats], Product], votes: Floats, fold: Rows) -> Floats:
-    """Scores for each class, from the teacher that ignores the row's fold. Fold -1 always votes."""
-    columns = [votes * (fold != k)[:, None] for k in range(N_FOLDS)]
-    ballots: Any = np.hstack(columns, dtype=np.float32)  # as the teaching rows are
-    values = ridge_values(kernels(ballots), ballots).reshape(len(fold), N_FOLDS, -1)
+def held_out_values(
+    kernels: Callable[[Floats], Product], signed_labels: Floats, fold: Rows
+) -> Floats:
+    """Class scores from the teacher that ignores the row's fold. Fold -1 is always used."""
+    columns = [signed_labels * (fold != k)[:, None] for k in range(N_FOLDS)]
+    by_fold: Any = np.hstack(columns, dtype=np.float32)  # as the teaching rows are
+    values = ridge_values(kernels(by_fold), by_fold).reshape(len(fold), N_FOLDS, -1)
     own = values[np.arange(len(fold)), fold].astype(np.float64)
     return np.hstack([-own, own]) if own.shape[1] == 1 else own
 
@@ -163,25 +167,27 @@ def standardize(scores: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Teacher:
-    """The training rows followed by the target's, and the votes of the former."""
+    """The training rows followed by the target's, and the labels of the former."""
 
     rows: Matrix
-    votes: Floats
+    signed_labels: Floats
     seed: int = 0
     groups: Rows | None = None  # of the target rows
 
     def teach(self, first: Floats, shares: Floats) -> Floats:
         """From the first scores of the target to the last, if its classes have these shares."""
-        generator, n_train = make_generator(self.seed), len(self.votes)
+        generator, n_train = make_generator(self.seed), len(self.signed_labels)
         groups = np.arange(len(first)) if self.groups is None else self.groups
         kernels = make_kernels(self.rows)
         scores = first = standardize(first)
         for portion in np.linspace(FIRST_PORTION, 1, N_ROUNDS):
             codes, depth = pseudo_labels(scores, shares)
             weights = GUESS_WEIGHT * np.clip(GUESS_RAMP * (depth - 1 + portion) / portion, 0, 1)
-            votes = np.vstack([self.votes, signed_weights(codes, weights, len(shares))])
+            signed_labels = np.vstack(
+                [self.signed_labels, signed_weights(codes, weights, len(shares))]
+            )
             fold = np.append(np.full(n_train, -1), deal_folds(groups, None, N_FOLDS, generator))
-            learned = standardize(held_out_values(kernels, votes, fold)[n_train:])
+            learned = standardize(held_out_values(kernels, signed_labels, fold)[n_train:])
             scores = standardize(
                 LAST_SHARE * scores + LEARNED_SHARE * learned + FIRST_SHARE * first
             )

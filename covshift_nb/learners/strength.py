@@ -142,22 +142,28 @@ def gather_evidence(
         folds, prepared, answers = ([of[k] for k in working] for of in (folds, prepared, answers))
     plain, plain_scores = _stack(answers)
     held = np.concatenate([fold.test for fold in folds])
-    residuals, judges = task.true_outputs[held] - plain.held_out, task.given.counts * weights
+    residuals, validation_weights = (
+        task.true_outputs[held] - plain.held_out,
+        task.given.counts * weights,
+    )
     pooled = np.concatenate([held, *(len(weights) + fold.target for fold in folds)])
-    foresight = predict_residuals(
+    outcome_model = predict_residuals(
         [task.pair.features[0][fold.test] for fold in folds],
         [task.pair.features[1][fold.target] for fold in folds],
         residuals,
         task.given.seed,
         [block[pooled] for block in task.pair.blocks],
     )
-    error = float(np.average(np.sum(residuals**2, axis=1), weights=judges[held])) or 1.0
-    shares = np.array([judges[fold.test].sum() for fold in folds]) / judges[held].sum()
+    error = float(np.average(np.sum(residuals**2, axis=1), weights=validation_weights[held])) or 1.0
+    shares = (
+        np.array([validation_weights[fold.test].sum() for fold in folds])
+        / validation_weights[held].sum()
+    )
     for strength in STRENGTHS:
         moved, scores = _stack(cross_fit(strength))
         step = Outputs(moved.held_out - plain.held_out, moved.target - plain.target)
         value, spread, foreseen = estimate_gain(
-            residuals, judges[held], foresight, step, task.related.train[held]
+            residuals, validation_weights[held], outcome_model, step, task.related.train[held]
         )
         change = float(np.nansum(shares * (scores - plain_scores)))
         yield Evidence(strength, value / error, spread / error, foreseen / error, change)

@@ -39,7 +39,7 @@ from covshift_nb.core.inputs import (
     stack_tables,
     take_rows,
 )
-from .balance import MIN_GUESSES, Lesson, blend_runs, shares_of
+from .balance import MIN_PSEUDO_LABELS, TeacherOutput, blend_runs, shares_of
 from covshift_nb.learners.self_training import (
     N_FOLDS,
     Teacher,
@@ -118,7 +118,7 @@ def rehearse(task: Task, kept: Rows, weights: Floats, teacher: Teacher, fold: Ro
         X, y = take_rows(task.given.X, kept[train]), task.classes[codes[train]]
         model = fit_inner(task.estimator, X, y, weights[train], task.given.seed)
         scores[held] = tame(log_scores(model, take_rows(task.given.X, kept[held])))
-    taught = held_out_values(make_kernels(teacher.rows[: len(kept)]), teacher.votes, fold)
+    taught = held_out_values(make_kernels(teacher.rows[: len(kept)]), teacher.signed_labels, fold)
     error, teacher_error = (ranking_error(codes, each, weights) for each in (scores, taught))
     return Rehearsal(error, teacher_error, float(scores.std()))
 
@@ -132,20 +132,20 @@ KEPT_ON_TEXT, KEPT_ON_TABLES, KEPT_ROWS = 0.1, 0.4, 15
 LEAST_TAUGHT_PART = 0.7
 
 
-def shares_to_predict(lesson: Lesson, first: Floats) -> Floats:
+def shares_to_predict(output: TeacherOutput, first: Floats) -> Floats:
     """How often to predict each class."""
     predicted = shares_of(first.argmax(axis=1), first.shape[1])
-    gap = np.abs(lesson.shares - predicted).sum() / 2
+    gap = np.abs(output.shares - predicted).sum() / 2
     trust = np.interp(gap, TRUSTED_GAPS, [0, 1])
-    trust *= np.interp(lesson.discord, TRUSTED_DISCORDS, [1, 0])
-    return trust * lesson.shares + (1 - trust) * predicted
+    trust *= np.interp(output.discord, TRUSTED_DISCORDS, [1, 0])
+    return trust * output.shares + (1 - trust) * predicted
 
 
-def soft_labels(lesson: Lesson, first: Floats, is_text: bool) -> tuple[Rows, Rows, Floats]:
+def soft_labels(output: TeacherOutput, first: Floats, is_text: bool) -> tuple[Rows, Rows, Floats]:
     """Target rows, each listed twice, with a class code and a weight for each entry."""
     kept = min((KEPT_ON_TEXT if is_text else KEPT_ON_TABLES) + KEPT_ROWS / len(first), 1)
-    scores = (1 - kept) * lesson.scores + kept * standardize(first)
-    shares = np.maximum(shares_to_predict(lesson, first), LEAST_TAUGHT_PART * lesson.shares)
+    scores = (1 - kept) * output.scores + kept * standardize(first)
+    shares = np.maximum(shares_to_predict(output, first), LEAST_TAUGHT_PART * output.shares)
     scores = SHARPNESS * (scores + match_shares(scores, shares / shares.sum()))
     codes = np.argsort(scores, axis=1)[:, -2:]
     weights = LESSON_WEIGHT * softmax(np.take_along_axis(scores, codes, axis=1), axis=1)
@@ -153,7 +153,7 @@ def soft_labels(lesson: Lesson, first: Floats, is_text: bool) -> tuple[Rows, Row
 
 # %% ../../nbs/learners/16_transductive.ipynb #a26510a1
 # Judgements: the most rows worth a graph of all pairs, and the fewest per class in each sample.
-MAX_TEACHING_ROWS, MIN_CLASS_ROWS, MIN_TARGET_ROWS_PER_CLASS = 10_000, 6, 4 * MIN_GUESSES
+MAX_TEACHING_ROWS, MIN_CLASS_ROWS, MIN_TARGET_ROWS_PER_CLASS = 10_000, 6, 4 * MIN_PSEUDO_LABELS
 
 
 def _draw_training_rows(task: Task, weights: Floats) -> Rows:
@@ -169,8 +169,10 @@ def _make_teacher(task: Task, kept: Rows, weights: Floats, target: Table, first:
     assert task.classes is not None and task.codes is not None
     rows = stack_tables(take_rows(task.given.X, kept), target)
     y = task.classes[np.append(task.codes[kept], first.argmax(axis=1))]
-    votes = signed_weights(task.codes[kept], weights / weights.mean(), len(task.classes))
-    return Teacher(teaching_rows(as_numbers(task.estimator, rows, y)), votes, task.given.seed)
+    signed_labels = signed_weights(task.codes[kept], weights / weights.mean(), len(task.classes))
+    return Teacher(
+        teaching_rows(as_numbers(task.estimator, rows, y)), signed_labels, task.given.seed
+    )
 
 
 def _fit_student(
@@ -290,11 +292,11 @@ class TransductiveClassifier(ClassifierMixin, Wrapper):
         if objection := rehearsal.objection(is_text):
             return objection
         first /= rehearsal.spread
-        lesson = blend_runs(teacher, first, self.class_shares_, self.n_jobs)
-        self.class_shares_, self.runs_ = lesson.shares, lesson.runs
-        self.estimator_ = _fit_student(task, weights, target, soft_labels(lesson, first, is_text))
+        output = blend_runs(teacher, first, self.class_shares_, self.n_jobs)
+        self.class_shares_, self.runs_ = output.shares, output.runs
+        self.estimator_ = _fit_student(task, weights, target, soft_labels(output, first, is_text))
         scores = log_scores(self.estimator_, target)
-        self.bias_ = match_shares(scores, shares_to_predict(lesson, first))
+        self.bias_ = match_shares(scores, shares_to_predict(output, first))
         return None
 
     def _scores(self, X: Table) -> Floats:

@@ -6,10 +6,10 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['FULLEST_COLUMNS', 'TELLING_COLUMNS', 'N_TOPICS', 'FALSE_COLUMN_CHANCE', 'WIDE', 'CURVE_PRICE', 'PLACING_ROWS',
+__all__ = ['FULLEST_COLUMNS', 'TELLING_COLUMNS', 'N_TOPICS', 'FALSE_COLUMN_CHANCE', 'WIDE', 'CURVE_PENALTY', 'PLACING_ROWS',
            'ROWS_PER_LANDMARK', 'LANDMARK_RANGE', 'FEW_CLUSTERS', 'MANY_CLUSTERS', 'MANY_CLUSTERS_ROWS',
            'BROAD_SHARPNESS', 'LOCAL_SHARPNESS', 'LOCAL_COLUMNS', 'LOCAL_LANDMARKS', 'LEAST_PROMISE',
-           'PRICE_PER_HANDICAP', 'BLEND_TOLERANCE', 'LEAST_SHARE', 'VIEWED_ENTRIES', 'TREE_ROWS', 'LEVELS_PRICE',
+           'PENALTY_PER_HANDICAP', 'BLEND_TOLERANCE', 'LEAST_SHARE', 'VIEWED_ENTRIES', 'TREE_ROWS', 'LEVELS_PENALTY',
            'DenseViewer', 'SparseViewer', 'MixedViewer', 'make_viewer', 'calibrated', 'promise', 'fit_candidates',
            'Blend', 'stack', 'Ensemble', 'fit_ensemble', 'AutoRatio', 'importance_weights']
 
@@ -94,7 +94,7 @@ def _presence_gains(pool: Pool, rows: Matrix) -> Floats:
 
 # Judgements of detail against time: the summary's fullest and most telling columns, and its topics.
 FULLEST_COLUMNS, TELLING_COLUMNS, N_TOPICS = 16, 16, 12
-# A strict judgement, since these columns are picked with the labels in sight at no price.
+# A strict judgement, since these columns are picked with the labels in sight with no penalty.
 FALSE_COLUMN_CHANCE = 0.003
 
 
@@ -160,7 +160,7 @@ def make_viewer(rows: Matrix, pool: Pool, categories: dict[int, int], n_dense: i
 
 # %% ../../nbs/ratios/15_auto.ipynb #259f9590
 WIDE = 200  # columns; beyond, a Hessian for leaving one out costs more than five folds
-CURVE_PRICE = 2  # in nats; a judgement of what refitting a slope and an intercept gains by luck
+CURVE_PENALTY = 2  # in nats; a judgement of what refitting a slope and an intercept gains by luck
 # Judgements of detail against time: the rows that place bumps and clusters, and how many of each.
 PLACING_ROWS, ROWS_PER_LANDMARK, LANDMARK_RANGE = 2000, 10, (20, 80)
 FEW_CLUSTERS, MANY_CLUSTERS, MANY_CLUSTERS_ROWS = 6, 16, 1000
@@ -177,9 +177,9 @@ def calibrated(pool: Pool, model: Model) -> Model:
     if (gain := pool.gain(model.held_out)) < SHAPE_GAIN:
         return model
     curve = calibrate(pool, model.held_out)
-    if pool.gain(held_out := curve(model.held_out)) < gain + CURVE_PRICE:
+    if pool.gain(held_out := curve(model.held_out)) < gain + CURVE_PENALTY:
         return model
-    return Model(held_out, partial(_curved, curve, model.predict), model.price)
+    return Model(held_out, partial(_curved, curve, model.predict), model.selection_penalty)
 
 
 def promise(pool: Pool, added: Floats, base: Floats, log_ratios: Floats) -> float:
@@ -233,7 +233,7 @@ def _curved_families(view: View, measured: Any, some: Floats, n_landmarks: int) 
 
 
 def fit_candidates(
-    pool: Pool, view: View, measured: Any, generator: np.random.Generator
+    pool: Pool, view: View, measured: Any, generator: np.random.Generator, thorough: bool = True
 ) -> dict[str, Model]:
     """Every promising model but the trees. `measured` lists the columns of over two values."""
     models, size = _linear_candidates(pool, view), len(view.tamed)
@@ -246,19 +246,22 @@ def fit_candidates(
 
     some = view.tamed[generator.permutation(size)[:PLACING_ROWS]]
     n_landmarks = int(np.clip(size / ROWS_PER_LANDMARK, *LANDMARK_RANGE))
-    for name, features in _curved_families(view, measured, some, n_landmarks).items():
+    families = _curved_families(view, measured, some, n_landmarks) if thorough else {}
+    for name, features in families.items():
         if is_promising(features):
             models[name] = ridge_model(pool, view, features)
     if found := sparse_model(pool, view):
         terms, shapes = found
         models["sparse"] = calibrated(pool, terms)
         columns = sorted({c for s in shapes for c in (s.column, s.times) if c is not None})
-        if len(columns) <= LOCAL_COLUMNS:
+        if thorough and len(columns) <= LOCAL_COLUMNS:
             local = KernelFeatures(
                 some, columns, LOCAL_SHARPNESS, min(n_landmarks, LOCAL_LANDMARKS)
             )
             if is_promising(local):
-                models["sparse kernel"] = ridge_model(pool, view, local)._replace(price=terms.price)
+                models["sparse kernel"] = ridge_model(pool, view, local)._replace(
+                    selection_penalty=terms.selection_penalty
+                )
     return models
 
 # %% ../../nbs/ratios/15_auto.ipynb #df1e52f9
@@ -275,7 +278,7 @@ class Blend:
 
 
 # A judgement: a real term gains about a third as much from being chosen as luck could give it.
-PRICE_PER_HANDICAP = 3
+PENALTY_PER_HANDICAP = 3
 # Judgements: a gain in nats too small to pursue, and a share too small to repay its predictions.
 BLEND_TOLERANCE, LEAST_SHARE = 0.003, 0.01
 
@@ -284,7 +287,9 @@ def stack(pool: Pool, models: list[Model]) -> tuple[Model, Floats]:
     """The best blend of the models, and each one's share in it."""
     scores = np.array([*(model.held_out for model in models), np.ones(len(pool.counts))])
     gains = [pool.gain(model.held_out) for model in models]
-    handicaps = np.array([*(model.price / PRICE_PER_HANDICAP for model in models), 0.0])
+    handicaps = np.array(
+        [*(model.selection_penalty / PENALTY_PER_HANDICAP for model in models), 0.0]
+    )
     size, summed = max(*gains, 1.0), np.append(np.ones(len(models)), 0.0)
 
     def loss(shares: Floats) -> tuple[float, Floats]:
@@ -303,13 +308,13 @@ def stack(pool: Pool, models: list[Model]) -> tuple[Model, Floats]:
     shares[:-1][shares[:-1] < LEAST_SHARE] = 0
     used = [(share, model) for share, model in zip(shares[:-1], models, strict=True) if share]
     blend = Blend([(share, model.predict) for share, model in used], shares[-1])
-    price = sum(share * model.price for share, model in used)
-    return Model(shares @ scores, blend, price), shares[:-1]
+    selection_penalty = sum(share * model.selection_penalty for share, model in used)
+    return Model(shares @ scores, blend, selection_penalty), shares[:-1]
 
 # %% ../../nbs/ratios/15_auto.ipynb #305b11ff
 VIEWED_ENTRIES = 2**21  # at a time: a budget of 16 MB for each version of the table
 TREE_ROWS = 1000  # a judgement: on fewer, trees find nothing that every smooth model missed
-LEVELS_PRICE = 3  # in nats; a judgement of what the best of several ridges gains by luck
+LEVELS_PENALTY = 3  # in nats; a judgement of what the best of several ridges gains by luck
 
 
 def _cells(rows: Matrix, column: int) -> Rows:
@@ -342,28 +347,29 @@ def fit_ensemble(
     categories: dict[int, int],
     generator: np.random.Generator,
     n_dense: int = 0,
+    thorough: bool = True,
 ) -> tuple[Ensemble, Floats, float]:
     """The ensemble for the pooled rows, their held-out log ratios, and the evidence in nats."""
     viewer = make_viewer(rows, pool, categories, n_dense)
     view = viewer(rows)
     measured = np.flatnonzero(~viewer.scales.flags)
-    models = fit_candidates(pool, view, measured, generator)
+    models = fit_candidates(pool, view, measured, generator, thorough)
     blend, shares = stack(pool, list(models.values()))
     is_plain = all(name == "sparse" or "linear" in name for name in models)
-    tries_trees = len(view.tamed) >= TREE_ROWS or not is_plain
+    tries_trees = thorough and (len(view.tamed) >= TREE_ROWS or not is_plain)
     if tries_trees and (trees := tree_model(pool, view, blend.held_out)):
         models["trees"] = trees
         blend, shares = stack(pool, list(models.values()))
     gains = [pool.gain(model.held_out) for model in models.values()]
     table = dict(zip(models, zip(gains, shares, strict=True), strict=True))
     ensemble = Ensemble(viewer, calibrated(pool, blend), table)
-    held_out, price = ensemble.model.held_out, ensemble.model.price
+    held_out, selection_penalty = ensemble.model.held_out, ensemble.model.selection_penalty
     for column, n_common in categories.items():
         if (cells := _cells(rows, column)).max() > n_common:
             effects, additions = level_effects(pool, cells, held_out)
-            if pool.gain(held_out + additions) > pool.gain(held_out) + LEVELS_PRICE:
+            if pool.gain(held_out + additions) > pool.gain(held_out) + LEVELS_PENALTY:
                 ensemble.effects[column], held_out = effects, held_out + additions
-    return ensemble, held_out, pool.evidence(held_out) - price
+    return ensemble, held_out, pool.evidence(held_out) - selection_penalty
 
 # %% ../../nbs/ratios/15_auto.ipynb #58b85a3d
 class AutoRatio(BaseRatio):
@@ -398,6 +404,7 @@ class AutoRatio(BaseRatio):
     """
 
     _encoding: ClassVar[dict[str, Any] | None] = {"max_levels": 16, "one_hot": False}
+    _thorough: ClassVar[bool] = True  # otherwise only the linear and the sparse models are tried
 
     def __init__(
         self,
@@ -469,7 +476,12 @@ class AutoRatio(BaseRatio):
         rows = stack_rows([table[at] for table, at in zip(tables, sample.by_side, strict=True)])
         with own_threads():
             self._ensemble, held_out, self.evidence_ = fit_ensemble(
-                sample.pool, rows.astype(np.float64, copy=False), categories, generator, n_dense
+                sample.pool,
+                rows.astype(np.float64, copy=False),
+                categories,
+                generator,
+                n_dense,
+                self._thorough,
             )
         self.log_ratios_, self.target_log_ratios_ = sample.spread(
             trust(self.evidence_) * held_out, lambda side, at: self._log_ratio(tables[side][at])

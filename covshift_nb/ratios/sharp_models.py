@@ -99,7 +99,7 @@ MAX_TERMS, TRIED_COLUMNS = 16, 16
 STEPS = (-1.3, -0.85, -0.4, 0.0, 0.4, 0.85, 1.3)
 # Judgements: the chance of a false plain term, and how many times less each other family gets.
 FALSE_TERM_CHANCE, STEP_DIVISOR, SQUARE_DIVISOR, PAIR_DIVISOR = 0.03, 2, 3, 2
-# Judgements: the share of its bar that a term must really gain, and a ridge to steady the fit.
+# Judgements: the share of its critical value that a term must gain, and a ridge to steady the fit.
 CONFIRMED_SHARE, TERM_RIDGE = 0.8, 1.0
 
 
@@ -124,35 +124,37 @@ def _family_size(shape: Shape, width: int) -> int:
 
 
 def sparse_model(pool: Pool, view: View) -> tuple[Model, list[Shape]] | None:
-    """A model of the terms that clear their bar, and those terms; `None` if none does."""
+    """A model of the significant terms, and those terms; `None` if there are none."""
     chosen: list[Shape] = []
-    features, fit, gain, price = np.empty((len(pool.counts), 0)), None, 0.0, 0.0
+    features, fit, gain, selection_penalty = np.empty((len(pool.counts), 0)), None, 0.0, 0.0
     _, slope, curvature = pool.uniform
     # Moved means make products look useful too, so pairs are looked for again once those are in.
     for _ in range(2):
         shapes = _single_shapes(view, slope) + _telling_pairs(view, slope, curvature)
         terms = shape_features(shapes, view)
         sizes = np.array([_family_size(shape, view.tamed.shape[1]) for shape in shapes])
-        bars = chdtri(1, FALSE_TERM_CHANCE / sizes) / 2
+        critical_values = chdtri(1, FALSE_TERM_CHANCE / sizes) / 2
         while len(chosen) < MAX_TERMS:
-            margins = promised_gains(terms, features, slope, curvature) - bars
+            margins = promised_gains(terms, features, slope, curvature) - critical_values
             if margins[best := margins.argmax()] < 0:
                 break
             wider = np.column_stack([features, terms[:, best]])
             trial = fit_ridge(pool, RowBlocks([wider]), TERM_RIDGE)
             # The score test flatters rare values; the likelihood itself has the last word.
-            if (trial_gain := pool.gain(trial.fitted)) > gain + CONFIRMED_SHARE * bars[best]:
+            if (trial_gain := pool.gain(trial.fitted)) > gain + CONFIRMED_SHARE * critical_values[
+                best
+            ]:
                 features, fit, gain = wider, trial, trial_gain
                 chosen.append(shapes[best])
-                price += np.log(sizes[best])
+                selection_penalty += np.log(sizes[best])
                 _, slope, curvature = pool.losses(fit.fitted)
-            bars[best] = np.inf
+            critical_values[best] = np.inf
         if fit is None:
             return None
     assert fit is not None
     score = LinearScore(partial(shape_features, chosen), fit.solution.parameters[0], pool.offset)
     held_out, _ = leave_one_out(pool, RowBlocks([features]), TERM_RIDGE, fit)
-    return Model(held_out, score, price), chosen
+    return Model(held_out, score, selection_penalty), chosen
 
 # %% ../../nbs/ratios/14_sharp_models.ipynb #3f61c73c
 @dataclass(frozen=True)
@@ -211,8 +213,8 @@ def tree_model(pool: Pool, view: View, rival: Floats) -> Model | None:
             booster.decision_function(view.tamed[np.ix_(held, columns)]) - fitting.offset
         )
         change = held_out - rival
-        bar = min(PROBATION_ERRORS_PER_FOLD * len(members), MOST_PROBATION_ERRORS)
-        if -slope @ change <= bar * np.sqrt(curvature @ change**2):
+        critical_value = min(PROBATION_ERRORS_PER_FOLD * len(members), MOST_PROBATION_ERRORS)
+        if -slope @ change <= critical_value * np.sqrt(curvature @ change**2):
             return None
     return Model(held_out, TreeScore(members)) if members else None
 
