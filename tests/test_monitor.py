@@ -210,3 +210,21 @@ def test_a_folder_is_counted_whole_and_sampled_by_period(monkeypatch):
 def test_columns_may_be_numbered():
     reference, log = (table.rename(columns={"x": 0, "town": 1}) for table in (REFERENCE, LOG))
     assert cs.monitor(reference, log, by="at", **NAMES).table["moved_by"].iloc[-1].startswith("0")
+
+
+def test_a_steady_history_narrows_a_regressions_interval_and_it_still_holds():
+    generator = np.random.default_rng(0)
+
+    def month(number, centre):
+        x = generator.normal(centre, 1, 800)
+        return pd.DataFrame({"month": number, "said": x, "y": x + generator.normal(size=800)})
+
+    reference = month(0, 0).drop(columns="month")
+    log = pd.concat([month(number, 0.5) for number in range(10)])
+    names = {"label": "y", "prediction": "said", "by": "month", "scoring": "mae"}
+    taught, blind = (
+        cs.monitor(reference, rows, **names).table for rows in (log, log.drop(columns="y"))
+    )
+    ratios = (taught["mae_high"] - taught["mae_low"]) / (blind["mae_high"] - blind["mae_low"])
+    assert ratios.iloc[0] == 1 and ratios.iloc[-1] < 0.65
+    assert taught["mae_realised"].between(taught["mae_low"], taught["mae_high"]).mean() >= 0.8

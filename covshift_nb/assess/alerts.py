@@ -7,11 +7,12 @@ from __future__ import annotations
 
 # %% auto #0
 __all__ = ['COMPLETE_SHARE', 'SELECTION_LEVEL', 'FALSE_ALARMS', 'LOOKS', 'PROBABLY', 'SCORE_TOLERANCE', 'LOSS_TOLERANCE',
-           'output_distance', 'usable_labels', 'usual_tolerance', 'credible_fall', 'realised_score', 'expected_score',
-           'widen_by_history']
+           'PRIOR_PERIODS', 'output_distance', 'usable_labels', 'usual_tolerance', 'credible_fall', 'realised_score',
+           'expected_score', 'Miss', 'drift_room', 'apply_history']
 
 # %% ../../nbs/assess/15_alerts.ipynb #44e9157f
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -109,14 +110,37 @@ def expected_score(cases: Cases, metric: Metric, rows: Rows) -> float:
     return metric.function(some, some.chances / len(rows))[0]
 
 
-def widen_by_history(
-    interval: Floats, seen: Floats, misses: Sequence[tuple[float, float]], confidence: float
+class Miss(NamedTuple):
+    """A realised score less its estimate, with its standard error and its `drift_room`."""
+
+    size: float
+    error: float
+    room: float = 0.0
+
+
+def drift_room(interval: Floats, seen: Floats) -> float:
+    """The allowance for a moved rule that an interval holds, on its wider side."""
+    if not np.isfinite(interval).all():
+        return 0.0
+    return float(np.sqrt(np.max((interval - interval[0]) ** 2 - (seen - seen[0]) ** 2).clip(0)))
+
+
+# A judgement: the allowance that other tables have set counts as much as so many own periods.
+PRIOR_PERIODS = 2
+
+
+def apply_history(
+    interval: Floats, seen: Floats, misses: Sequence[Miss], confidence: float
 ) -> Floats:
-    """An interval, at least as wide as earlier `misses`, each with its standard error, call for."""
-    if not len(known := np.array([miss for miss in misses if np.isfinite(miss).all()])):
+    """An interval, once earlier periods have shown how far this stream's rule moves."""
+    known = np.array([miss for miss in misses if np.isfinite(miss).all()])
+    if not len(known) or not np.isfinite(interval).all():
         return interval
-    excess = max(np.mean(known[:, 0] ** 2 - known[:, 1] ** 2), 0)
-    # The interval without a history counts as much as two periods.
-    usual = stats.t.ppf((1 + confidence) / 2, len(known) + 2) * np.sqrt(excess)
-    reach = np.fmax(np.abs(interval - interval[0]), np.hypot(seen - seen[0], usual))
-    return interval[0] + np.array([0, -1, 1]) * reach
+    (sizes, errors, rooms), room = known.T, drift_room(interval, seen)
+    quantile = stats.t.ppf((1 + confidence) / 2, len(known) + PRIOR_PERIODS)
+    usual = quantile * np.sqrt(max(np.mean(sizes**2 - errors**2), 0))
+    tests = np.minimum(rooms, room) ** 2 / (room**2 + (quantile * errors) ** 2 + 1e-300)
+    prior = PRIOR_PERIODS / (PRIOR_PERIODS + tests.sum())
+    taught = (seen - seen[0]) ** 2 + usual**2
+    squares = np.fmax(prior * (interval - interval[0]) ** 2 + (1 - prior) * taught, taught)
+    return interval[0] + np.array([0, -1, 1]) * np.sqrt(squares)

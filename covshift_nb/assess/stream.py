@@ -18,12 +18,14 @@ from typing import Any
 import numpy as np
 
 from covshift_nb.assess.alerts import (
+    Miss,
+    apply_history,
     credible_fall,
+    drift_room,
     expected_score,
     output_distance,
     realised_score,
     usable_labels,
-    widen_by_history,
 )
 from .estimate import Assessment, ScoreEstimate
 from .few_labels import with_labels
@@ -77,7 +79,7 @@ class Stream:
     assume: str
     confidence: float
     seed: int
-    misses: dict[str, list[tuple[float, float]]] = field(default_factory=lambda: defaultdict(list))
+    misses: dict[str, list[Miss]] = field(default_factory=lambda: defaultdict(list))
 
     def learn_from_reference(self, periods: Rows) -> None:
         """Note how far the outcome model misses in each of the reference's own periods."""
@@ -90,17 +92,16 @@ class Stream:
             # The outcome model was fitted to these periods, and a new one lies further from it.
             factor = np.sqrt((len(numbers) + 1) / (len(numbers) - 1))
             miss = value - expected_score(self.cases, metric, rows)
-            self.misses[name].append((factor * miss, factor * error))
+            self.misses[name].append(Miss(factor * miss, factor * error))
 
     def _score(
         self, period: Period, found: Assessment, name: str, labels: TargetLabels | None
     ) -> None:
         metric, evidence = self.metrics[name], found.evidence
-        interval = evidence.interval(metric)
-        if self.assume == "auto" and self.misses[name]:
-            interval = widen_by_history(
-                interval, evidence.seen(metric), self.misses[name], self.confidence
-            )
+        interval, seen = evidence.interval(metric), evidence.seen(metric)
+        room = drift_room(interval, seen)
+        if self.assume == "auto":
+            interval = apply_history(interval, seen, self.misses[name], self.confidence)
         _, low, high = metric.report_interval(interval)
         period.estimates[name] = replace(found.score(name, metric), low=low, high=high)
         if fall := credible_fall(
@@ -115,7 +116,7 @@ class Stream:
         if np.isnan(value):
             period.notes.append(f"{name} has no realised value, since a class is absent.")
         elif not period.faults:  # A broken feed says nothing of the usual miss.
-            self.misses[name].append((value - interval[0], error))
+            self.misses[name].append(Miss(value - interval[0], error, room))
 
     def examine(self, period: Period, later: ScoredRows, rows: Rows) -> None:
         """Fill in a period, which has these `rows` of the log."""
