@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse, stats
+from scipy import sparse
 
 from ..core.inputs import Floats, Matrix, Rows
 from ..tables.groups import find_groups
@@ -64,7 +64,10 @@ def weigh_evidence(
 # %% ../../nbs/filters/08_probes.ipynb #f94d0042
 def discoveries(pvalues: Floats, fdr: float) -> NDArray[np.bool_]:
     """Which columns Benjamini and Hochberg's rule keeps."""
-    return stats.false_discovery_control(pvalues) <= fdr
+    # SciPy's version adjusts every p-value, which took over a third of a small fit's time.
+    small = np.sort(pvalues[pvalues <= fdr])
+    passes = small * len(pvalues) <= fdr * np.arange(1, len(small) + 1)
+    return pvalues <= np.max(small, where=passes, initial=-1)
 
 # %% ../../nbs/filters/08_probes.ipynb #2c5a3e24
 # Groups swap labels within runs of this many that are next to each other in size.
@@ -151,7 +154,7 @@ def _is_settled(
         return not count_kept(most)
     if kept * n_rounds < most:
         return False
-    return discoveries(np.nan_to_num(formula(), nan=1), fdr).sum() >= CONFIRMED_SHARE * kept
+    return discoveries(formula(), fdr).sum() >= CONFIRMED_SHARE * kept
 
 
 def probe(

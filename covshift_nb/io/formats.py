@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['MAX_BYTES', 'THREADED_ROWS', 'MAX_ROW_BYTES', 'MAX_COLUMNS', 'Sheet', 'WORKBOOKS', 'PARQUET', 'SVMLIGHT',
+__all__ = ['MAX_BYTES', 'THREADED_READING_ROWS', 'MAX_ROW_BYTES', 'MAX_COLUMNS', 'Sheet', 'WORKBOOKS', 'PARQUET', 'SVMLIGHT',
            'MAX_SPARSE_COLUMNS', 'check_size', 'format_of', 'open_bytes', 'find_header', 'RawTable', 'name_columns',
            'to_frame', 'read_delimited', 'read_workbook', 'is_data_column', 'from_arrow', 'read_parquet',
            'read_svmlight', 'read_raw']
@@ -156,7 +156,7 @@ def to_frame(table: pa.Table) -> pd.DataFrame:
     return table.to_pandas(date_as_object=False, types_mapper=dtype)
 
 # %% ../../nbs/io/01_formats.ipynb #a129d8c5
-THREADED_ROWS = 10_000  # a judgement
+THREADED_READING_ROWS = 10_000  # a judgement
 MAX_ROW_BYTES, MAX_COLUMNS = 2**23, 100_000
 
 
@@ -317,7 +317,9 @@ def read_delimited(path: Path, options: ReadOptions, as_text: Callable[[str], bo
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Short columns are not worth handing over.
         columns = list(
-            (pool.map if body.num_rows > THREADED_ROWS else map)(convert, header, body.columns)
+            (pool.map if body.num_rows > THREADED_READING_ROWS else map)(
+                convert, header, body.columns
+            )
         )
     frame = to_frame(pa.table(columns, body.column_names))
     frame.index, frame.columns = rows, range(len(header))
