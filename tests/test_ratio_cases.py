@@ -255,3 +255,10 @@ def test_bad_solver_settings_are_named(smooth, bad):
     train, target = shifted(20, 20)
     with pytest.raises(ValueError, match=next(iter(bad))):
         cs.KMM(smooth=smooth, **bad).fit(train, X_target=target)
+
+
+@pytest.mark.parametrize("seed", [0, 11, 77])
+def test_a_large_normal_shift_keeps_its_highest_weights(seed):
+    X, X_target, truth = cs.datasets.make_shift("mean", 90_000, n_columns=20, random_state=seed)
+    weights = cs.LogisticRatio().fit(X, X_target=X_target).weights_
+    assert np.mean((weights - truth / truth.mean()) ** 2) < 0.005 * truth.var()

@@ -6,9 +6,9 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['NO_LIMIT', 'UNCHANGED', 'FLOOR_PRICE', 'CEILING_PRICE', 'BINS_PER_UNIT', 'LAST_BIN', 'SHAPE_GAIN', 'MAX_SLOPE',
-           'FIRST_SLOPE', 'STEEPENING', 'FIRST_LIMIT', 'LONE_CEILING_PRICE', 'HIGH_CEILING_PRICE', 'HIGHEST_CEILING',
-           'N_CEILINGS', 'Curve', 'calibrate', 'fit_ceiling']
+__all__ = ['NO_LIMIT', 'UNCHANGED', 'FLOOR_PENALTY', 'CEILING_PENALTY', 'BINS_PER_UNIT', 'LAST_BIN', 'SHAPE_GAIN', 'MAX_SLOPE',
+           'FIRST_SLOPE', 'STEEPENING', 'FIRST_LIMIT', 'LONE_CEILING_PENALTY', 'HIGH_CEILING_PENALTY',
+           'HIGHEST_CEILING', 'N_CEILINGS', 'Curve', 'calibrate', 'fit_ceiling']
 
 # %% ../../nbs/ratios/03_calibration.ipynb #9d1ab0a4
 from collections.abc import Sequence
@@ -51,7 +51,7 @@ UNCHANGED = Curve(floor=-np.inf, ceiling=np.inf)
 
 # %% ../../nbs/ratios/03_calibration.ipynb #f5003d87
 # In nats. A ceiling is the cheaper, since a missing one does more harm than a missing floor.
-FLOOR_PRICE, CEILING_PRICE = 2.0, 1.0
+FLOOR_PENALTY, CEILING_PENALTY = 2.0, 1.0
 
 
 # Bins are 1/30 wide near zero and wider in proportion further out, up to scores of 10,000.
@@ -81,7 +81,7 @@ FIRST_SLOPE, STEEPENING, FIRST_LIMIT = 0.5, 1.5, 2.0
 
 
 def _fit_curve(pool: Pool, scores: Floats, start: Curve) -> tuple[float, Curve]:
-    """The best curve with the limits that `start` has, and its gain less their price."""
+    """The best curve with the limits that `start` has, and its gain less their penalty."""
     has_floor, has_ceiling = start.floor > -NO_LIMIT, start.ceiling < NO_LIMIT
     size = pool.uniform.curvature.sum()
 
@@ -95,7 +95,9 @@ def _fit_curve(pool: Pool, scores: Floats, start: Curve) -> tuple[float, Curve]:
     bounds = [(0, MAX_SLOPE), (None, None), floors, ceilings]
     result = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6)
     curve = Curve(*result.x)
-    return pool.gain(curve(scores)) - FLOOR_PRICE * has_floor - CEILING_PRICE * has_ceiling, curve
+    return pool.gain(
+        curve(scores)
+    ) - FLOOR_PENALTY * has_floor - CEILING_PENALTY * has_ceiling, curve
 
 
 def calibrate(pool: Pool, scores: Floats) -> Curve:
@@ -111,7 +113,7 @@ def calibrate(pool: Pool, scores: Floats) -> Curve:
         start = Curve(STEEPENING * line.slope, line.intercept, -FIRST_LIMIT, FIRST_LIMIT)
         fits.append(_fit_curve(*binned, start))
         both = fits[1][1]
-        if fits[1][0] + FLOOR_PRICE > fits[0][0]:
+        if fits[1][0] + FLOOR_PENALTY > fits[0][0]:
             fits.append(_fit_curve(*binned, both._replace(floor=-NO_LIMIT)))
             fits.append(_fit_curve(*binned, both._replace(ceiling=NO_LIMIT)))
     best = max(fits, key=lambda fit: fit[0])[1]
@@ -120,16 +122,14 @@ def calibrate(pool: Pool, scores: Floats) -> Curve:
 
 # %% ../../nbs/ratios/03_calibration.ipynb #3f0f48af
 # In nats. The first leaves nine in ten correct models alone; the second is for weights past √m.
-LONE_CEILING_PRICE, HIGH_CEILING_PRICE = 2.0, 0.5
+LONE_CEILING_PENALTY, HIGH_CEILING_PENALTY = 2.0, 0.5
 # A judgement: ceilings at most a quarter of a nat apart, up to a weight of 22,000.
 HIGHEST_CEILING, N_CEILINGS = 10, 41
 
 
-def fit_ceiling(
-    train: Floats, target: Floats, counts: Any = 1.0, target_counts: Any = 1.0
-) -> float:
+def fit_ceiling(train: Floats, target: Floats, counts: Any = 1.0) -> float:
     """The best upper limit for two samples' log ratios, or infinity if none pays."""
-    pool, scores = _bin_scores([(train, counts), (target, target_counts)])
+    pool, scores = _bin_scores([(train, counts), (target, 1.0)])
     root = np.log(pool.counts[~pool.in_target].sum()) / 2
     grid = np.linspace(0, np.clip(scores.max(), 0, HIGHEST_CEILING), N_CEILINGS)
     ceilings = np.append(grid, [root, np.inf])
@@ -137,6 +137,6 @@ def fit_ceiling(
         softplus(-pool.signs * (np.minimum(scores, ceilings[:, None]) + pool.offset)) @ pool.counts
     )
     gains = losses[-1] - losses
-    if gains.max() > LONE_CEILING_PRICE:
+    if gains.max() > LONE_CEILING_PENALTY:
         return float(ceilings[gains.argmax()])
-    return float(root) if root > 1 and gains[-2] > HIGH_CEILING_PRICE else np.inf
+    return float(root) if root > 1 and gains[-2] > HIGH_CEILING_PENALTY else np.inf

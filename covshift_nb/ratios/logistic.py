@@ -20,7 +20,7 @@ from ..core.losses import logistic_loss, signed_loss
 from ..core.objective import Term
 from .calibration import fit_ceiling
 from .identity import LogRatios
-from .penalized import LINEAR_SEARCH_ROWS, PenalizedRatio
+from .penalized import PenalizedRatio
 from ..tables.groups import UNNAMED, Names
 
 # %% ../../nbs/ratios/06_logistic.ipynb #8156674f
@@ -96,7 +96,7 @@ class LogisticRatio(PenalizedRatio):
         # This constant makes minus the score a true log ratio.
         constant = np.log(count_weighted(train, sample_weight) / target.shape[0])
         counts = 1.0 if sample_weight is None else sample_weight
-        some = self._log_ratio(target[:: target.shape[0] // LINEAR_SEARCH_ROWS + 1]) + constant
-        ceiling = fit_ceiling(fitted.train + constant, some, counts, target.shape[0] / len(some))
+        # Every target row counts: a sample's noise would pass for evidence of a ceiling.
+        ceiling = fit_ceiling(fitted.train + constant, self._log_ratio(target) + constant, counts)
         self._ceiling = ceiling - constant
         return fitted._replace(train=np.minimum(fitted.train, self._ceiling))

@@ -312,7 +312,8 @@ class Coverage:
         for position, cuts in self.word_cuts.items():
             outside |= _beyond(cuts, words[position])
         if self.cuts and len(left := np.flatnonzero(~outside)):
-            outside[left] = _beyond(self.cuts, self.features(values[left]))
+            for batch in gen_batches(len(left), JOINT_ROWS):  # never all rows' features at once
+                outside[left[batch]] = _beyond(self.cuts, self.features(values[left[batch]]))
         return outside
 
     def covers(self, rows: Table) -> NDArray[np.bool_]:

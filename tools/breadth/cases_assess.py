@@ -189,11 +189,11 @@ def _discriminate(data):
     "assess",
     "diagnose",
     described(
-        ("frame", 300, 8),
-        ("frame", 2000, 8),
-        ("frame", 50_000, 8),
-        ("float32", 500, 200),
-        ("sparse", 5000, 20_000),
+        ("frame", 270, 8),
+        ("frame", 1800, 8),
+        ("frame", 45_000, 8),
+        ("float32", 450, 200),
+        ("sparse", 4500, 20_000),
     ),
 )
 def diagnose(form, n_rows, n_columns):
@@ -231,7 +231,7 @@ def _drawn(draw):
     figure.savefig(BytesIO(), format="png")
 
 
-@register("assess", "Diagnosis.to_html", described(("frame", 300, 8), ("float64", 30_000, 20)))
+@register("assess", "Diagnosis.to_html", described(("frame", 270, 8), ("float64", 27_000, 20)))
 def to_html(*shape):
     data = problem(*shape)
     found = cs.diagnose(data.X, X_target=data.X_target)
@@ -239,7 +239,7 @@ def to_html(*shape):
     return Contest(found.to_html, others, goal=None)
 
 
-@register("assess", "Diagnosis.plot", described(("frame", 3000, 8)))
+@register("assess", "Diagnosis.plot", described(("frame", 2700, 8)))
 def plot(*shape):
     data = problem(*shape)
     found = cs.diagnose(data.X, X_target=data.X_target)
@@ -264,10 +264,10 @@ def plot_weights(n_rows):
     "assess",
     "estimate_score",
     described(
-        ("float64", 450, 7, True),
-        ("float32", 4500, 11, True),
-        ("frame", 30_000, 8, False),
-        ("sparse", 3000, 20_000, True),
+        ("float64", 405, 7, True),
+        ("float32", 4050, 11, True),
+        ("frame", 27_000, 8, False),
+        ("sparse", 2700, 20_000, True),
     ),
 )
 def estimate_score(form, n_rows, n_columns, classes):
@@ -293,7 +293,7 @@ def estimate_score(form, n_rows, n_columns, classes):
     )
 
 
-@register("assess", "estimate_scores", described(("frame", 1000, 8), ("float64", 600, 300)))
+@register("assess", "estimate_scores", described(("frame", 900, 8), ("float64", 540, 300)))
 def estimate_scores(form, n_rows, n_columns):
     data, model = problem(form, n_rows, n_columns, classes=True), linear(form, classes=True)
     names = ["accuracy", "f1", "roc_auc"]
@@ -318,7 +318,7 @@ def estimate_scores(form, n_rows, n_columns):
     )
 
 
-@register("assess", "weighted_score", described(("float64", 300, 8), ("float32", 500_000, 20)))
+@register("assess", "weighted_score", described(("float64", 270, 8), ("float32", 450_000, 20)))
 def weighted_score(*shape):
     X, y, _, _, weights = problem(*shape)
     model, scorer = Ridge().fit(X, y), get_scorer("r2")
@@ -359,17 +359,17 @@ def _conformal_answers(form, n_rows, n_columns, classes):
 
 
 for job, build, shapes in [
-    ("Regressor.fit", _conformal_fit, [("frame", 400, 8, False), ("float64", 30_000, 20, False)]),
-    ("Classifier.fit", _conformal_fit, [("sparse", 3000, 20_000, True)]),
-    ("Regressor.predict_interval", _conformal_answers, [("float32", 300_000, 10, False)]),
-    ("Classifier.predict_set", _conformal_answers, [("frame", 400, 8, True)]),
+    ("Regressor.fit", _conformal_fit, [("frame", 360, 8, False), ("float64", 27_000, 20, False)]),
+    ("Classifier.fit", _conformal_fit, [("sparse", 2700, 20_000, True)]),
+    ("Regressor.predict_interval", _conformal_answers, [("float32", 270_000, 10, False)]),
+    ("Classifier.predict_set", _conformal_answers, [("frame", 360, 8, True)]),
 ]:
     register("assess", f"Conformal{job}", described(*shapes))(build)
 
 
 # Plumbing
 
-FRAMES = described(("frame", 300, 8), ("frame", 20_000, 8), ("frame", 500_000, 8))
+FRAMES = described(("frame", 270, 8), ("frame", 18_000, 8), ("frame", 450_000, 8))
 
 
 @register("frames", "FrameEncoder.fit_transform", FRAMES)
@@ -387,7 +387,7 @@ def encode_more(*shape):
     return Contest(lambda: ours.transform(data.X_target), others)
 
 
-@register("frames", "make_pipeline", described(("float64", 300, 8), ("float32", 200_000, 20)))
+@register("frames", "make_pipeline", described(("float64", 270, 8), ("float32", 180_000, 20)))
 def pipeline(*shape):
     X, y, X_target, _, _ = problem(*shape, classes=True)
     steps = StandardScaler(), cs.TwoStageClassifier(C=1.0)
@@ -403,7 +403,7 @@ def pipeline(*shape):
     )
 
 
-@register("frames", "fit_weighted", described(("frame", 300, 8), ("float64", 200_000, 8)))
+@register("frames", "fit_weighted", described(("frame", 270, 8), ("float64", 180_000, 8)))
 def fit_weighted(form, n_rows, n_columns):
     X, y, _, _, weights = problem(form, n_rows, n_columns)
     model = linear(form, classes=False) if form == "frame" else KNeighborsRegressor()
@@ -469,13 +469,13 @@ def _adapted_predictions(form, n_rows, n_columns, classes):
 
 
 for job, build, shapes in [
-    ("Classifier.fit", _adapt_if_it_helps, [("float64", 450, 7, 1), ("sparse", 3000, 20_000, 1)]),
-    ("Classifier.fit", _adapt_if_it_helps, [("frame", 2000, 8, 1)]),
-    ("Regressor.fit", _adapt_if_it_helps, [("float32", 4500, 11, 0), ("float64", 200_000, 10, 0)]),
-    ("Classifier.fit, always weighted", _adapt_always, [("float64", 400, 6, 1)]),
-    ("Regressor.fit, always weighted", _adapt_always, [("float32", 100_000, 20, 0)]),
-    ("Classifier.predict", _adapted_predictions, [("frame", 300, 8, 1)]),
-    ("Regressor.predict", _adapted_predictions, [("sparse", 3000, 20_000, 0)]),
+    ("Classifier.fit", _adapt_if_it_helps, [("float64", 405, 7, 1), ("sparse", 2700, 20_000, 1)]),
+    ("Classifier.fit", _adapt_if_it_helps, [("frame", 1800, 8, 1)]),
+    ("Regressor.fit", _adapt_if_it_helps, [("float32", 4050, 11, 0), ("float64", 180_000, 10, 0)]),
+    ("Classifier.fit, always weighted", _adapt_always, [("float64", 360, 6, 1)]),
+    ("Regressor.fit, always weighted", _adapt_always, [("float32", 90_000, 20, 0)]),
+    ("Classifier.predict", _adapted_predictions, [("frame", 270, 8, 1)]),
+    ("Regressor.predict", _adapted_predictions, [("sparse", 2700, 20_000, 0)]),
 ]:
     logistic = job.startswith("Classifier.fit")
     register("adapting", f"Adapted{job}", described(*shapes))(
@@ -496,7 +496,7 @@ def _grid(model):
     "adapting",
     "ShiftSearchCV.fit",
     described(
-        ("float64", 550, 6), ("float32", 3000, 12), ("frame", 20_000, 8), ("sparse", 2000, 20_000)
+        ("float64", 495, 6), ("float32", 2700, 12), ("frame", 18_000, 8), ("sparse", 1800, 20_000)
     ),
 )
 @on_one_thread
@@ -525,7 +525,7 @@ def search(form, n_rows, n_columns):
 @register(
     "adapting",
     "tune_on_domains",
-    described(("float64", 300, 8), ("frame", 3000, 8), ("float32", 50_000, 20)),
+    described(("float64", 270, 8), ("frame", 2700, 8), ("float32", 45_000, 20)),
 )
 @on_one_thread
 def tune(form, n_rows, n_columns):
@@ -551,7 +551,7 @@ def tune(form, n_rows, n_columns):
     )
 
 
-@register("adapting", "split_by_time", described(("frame", 300, 8), ("frame", 500_000, 8)))
+@register("adapting", "split_by_time", described(("frame", 270, 8), ("frame", 450_000, 8)))
 def split_by_time(*shape):
     X, y, *_ = problem(*shape)
     days = np.random.default_rng(0).integers(2000, size=len(y))

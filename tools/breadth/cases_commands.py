@@ -150,9 +150,9 @@ def demo():
     "commands",
     "run",
     {
-        "CSV, 320 × 9": (320, 9, "csv"),
-        "CSV, 21,000 × 19": (21_000, 19, "csv"),
-        "Parquet folders, 200,000 × 10": (200_000, 10, "parquet"),
+        "CSV, 288 × 9": (288, 9, "csv"),
+        "CSV, 18,900 × 19": (18_900, 19, "csv"),
+        "Parquet folders, 180,000 × 10": (180_000, 10, "parquet"),
     },
 )
 def run(n_rows, n_columns, form):
@@ -174,14 +174,14 @@ def run_sparse():
     return run_contest(folder, y, "train.svm target.svm", PLAIN_SPARSE_RUN)
 
 
-@register("commands", "diagnose", {"CSV, 320 × 9": (320, 9), "CSV, 50,000 × 20": (50_000, 20)})
+@register("commands", "diagnose", {"CSV, 288 × 9": (288, 9), "CSV, 45,000 × 20": (45_000, 20)})
 def diagnose(n_rows, n_columns):
     folder, _ = save_tables(n_rows, n_columns)
     ours = command("diagnose train.csv target.csv --out out", folder)
     return Contest(ours, {"a script: KS tests": script(PLAIN_DIAGNOSE, folder)}, goal=None)
 
 
-@register("commands", "select", {"CSV, 500 × 2,000": (500, 2000), "CSV, 50,000 × 20": (50_000, 20)})
+@register("commands", "select", {"CSV, 450 × 2,000": (450, 2000), "CSV, 45,000 × 20": (45_000, 20)})
 def select(n_rows, n_columns):
     folder, _ = save_tables(n_rows, n_columns)
     ours = command("select train.csv --label label --out out", folder)
@@ -197,10 +197,10 @@ def reproduce():
     "commands",
     "reading a file",
     {
-        "CSV, 120,000 × 18": (120_000, 18, "csv"),
-        "CSV, 250 × 4,000": (250, 4000, "csv"),
-        "Parquet, 450,000 × 24": (450_000, 24, "parquet"),
-        "Excel, 2,000 × 20": (2000, 20, "xlsx"),
+        "CSV, 108,000 × 18": (108_000, 18, "csv"),
+        "CSV, 225 × 4,000": (225, 4000, "csv"),
+        "Parquet, 405,000 × 24": (405_000, 24, "parquet"),
+        "Excel, 1,800 × 20": (1800, 20, "xlsx"),
     },
 )
 def read(n_rows, n_columns, form):

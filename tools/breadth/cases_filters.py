@@ -41,7 +41,7 @@ def make_table(n_rows, n_columns, form="", seed=0):
 
 
 def tables(*names):
-    """Inputs for `register`, from names such as "300 × 40 float32 frame"."""
+    """Inputs for `register`, from names such as "270 × 40 float32 frame"."""
     parts = {name: [*name.replace(",", "").split(maxsplit=3), ""] for name in names}
     return {name: (int(part[0]), int(part[2]), part[3]) for name, part in parts.items()}
 
@@ -65,7 +65,7 @@ RANKING = {"error": missed, "measure": "useful columns missed", "tie": 0.13}
 @register(
     "filters",
     "t_score",
-    tables("300 × 40", "5,000 × 2,000 float32", "150,000 × 30 frame", "30,000 × 50,000 sparse"),
+    tables("270 × 40", "4,500 × 2,000 float32", "135,000 × 30 frame", "27,000 × 50,000 sparse"),
 )
 def t_score(*table):
     X, y = make_table(*table)
@@ -79,7 +79,7 @@ def t_score(*table):
 @register(
     "filters",
     "s2n_score",
-    tables("400 × 25 float32 frame", "120 × 40,000", "800 × 150,000 sparse"),
+    tables("360 × 25 float32 frame", "108 × 40,000", "720 × 150,000 sparse"),
 )
 def s2n_score(*table):
     X, y = make_table(*table)
@@ -90,7 +90,7 @@ def s2n_score(*table):
 @register(
     "filters",
     "positive_count_score",
-    tables("500 × 60 binary", "20,000 × 400 binary float32", "4,000 × 90,000 binary sparse"),
+    tables("450 × 60 binary", "18,000 × 400 binary float32", "3,600 × 90,000 binary sparse"),
 )
 def positive_count_score(*table):
     X, y = make_table(*table)
@@ -132,7 +132,7 @@ def relief_rivals(X, y, n_neighbors):
 @register(
     "filters",
     "relief_score",
-    tables("250 × 120", "3,000 × 400 float32 frame", "12,000 × 20", "500 × 2,500 sparse"),
+    tables("225 × 120", "2,700 × 400 float32 frame", "10,800 × 20", "450 × 2,500 sparse"),
 )
 def relief_score(*table):
     X, y = make_table(*table)
@@ -143,14 +143,14 @@ def relief_score(*table):
     "filters",
     "relieff_score",
     tables(
-        "200 × 30",
-        "350 × 250 frame",
-        "110 × 9,000",
-        "900 × 25 float32",
-        "2,000 × 300 discrete",
-        "2,500 × 1,500 float32",
-        "11,000 × 40",
-        "500 × 2,500 sparse",
+        "180 × 30",
+        "315 × 250 frame",
+        "99 × 9,000",
+        "810 × 25 float32",
+        "1,800 × 300 discrete",
+        "2,250 × 1,500 float32",
+        "9,900 × 40",
+        "450 × 2,500 sparse",
     ),
 )
 def relieff_score(*table):
@@ -169,7 +169,7 @@ SELECTION = {"error": selection_error, "measure": "wrong columns per useful one"
 @register(
     "filters",
     "FilterSelector(k).fit",
-    tables("300 × 50 frame", "2,500 × 900 frame", "80,000 × 60 float32", "900 × 250,000 sparse"),
+    tables("270 × 50 frame", "2,250 × 900 frame", "72,000 × 60 float32", "810 × 250,000 sparse"),
 )
 def select_count(*table):
     X, y = make_table(*table)
@@ -183,7 +183,7 @@ def select_count(*table):
 @register(
     "filters",
     "FilterSelector(fdr).fit",
-    tables("350 × 60", "240 × 12,000 float32", "30,000 × 240 frame", "7,000 × 35,000 sparse"),
+    tables("315 × 60", "216 × 12,000 float32", "27,000 × 240 frame", "6,300 × 35,000 sparse"),
 )
 def select_rate(*table):
     X, y = make_table(*table)
@@ -197,7 +197,7 @@ def select_rate(*table):
 @register(
     "filters",
     "FilterSelector.transform",
-    tables("300 × 50", "2,500 × 900 frame", "80,000 × 60 float32", "8,000 × 30,000 sparse"),
+    tables("270 × 50", "2,250 × 900 frame", "72,000 × 60 float32", "7,200 × 30,000 sparse"),
 )
 def select_transform(*table):
     X, y = make_table(*table)
@@ -274,14 +274,14 @@ def predict_contest(ours, others, X, y, *_):
     "filters",
     "ShrinkageSVC.fit",
     tables(
-        "300 × 20 Gaussian",
-        "150 × 3,000 cubic",
-        "1,500 × 50 cubic float32",
-        "4,000 × 30 Gaussian frame",
-        "12,000 × 20 Gaussian",
-        "400 × 30 linear",
-        "60,000 × 80 linear",
-        "3,000 × 40,000 linear sparse",
+        "270 × 20 Gaussian",
+        "135 × 3,000 cubic",
+        "1,350 × 50 cubic float32",
+        "3,600 × 30 Gaussian frame",
+        "10,800 × 20 Gaussian",
+        "360 × 30 linear",
+        "54,000 × 80 linear",
+        "2,700 × 40,000 linear sparse",
     ),
 )
 def svm_fit(*table):
@@ -291,7 +291,7 @@ def svm_fit(*table):
 @register(
     "filters",
     "ShrinkageSVC.predict",
-    tables("300 × 20 Gaussian", "4,000 × 30 Gaussian", "60,000 × 80 linear"),
+    tables("270 × 20 Gaussian", "3,600 × 30 Gaussian", "54,000 × 80 linear"),
 )
 def svm_predict(*table):
     return predict_contest(*machines(*table), *split_table(*table))
@@ -302,10 +302,10 @@ def bayes(form):
     return cs.PooledNaiveBayes(), {f"scikit-learn {type(rival).__name__}": rival}
 
 
-BAYES_TABLES = tables("400 × 30", "50,000 × 100 float32 frame", "6,000 × 50,000 binary sparse")
+BAYES_TABLES = tables("360 × 30", "45,000 × 100 float32 frame", "5,400 × 50,000 binary sparse")
 
 
-@register("filters", "PooledNaiveBayes.fit", BAYES_TABLES | tables("3,000 × 700 binary"))
+@register("filters", "PooledNaiveBayes.fit", BAYES_TABLES | tables("2,700 × 700 binary"))
 def bayes_fit(*table):
     return fit_contest(*bayes(table[2]), *split_table(*table))
 
@@ -322,12 +322,12 @@ def thresholds(cv):
     return cs.BalancedThreshold(model, cv), {"scikit-learn TunedThresholdClassifierCV": rival}
 
 
-@register("filters", "BalancedThreshold.fit", tables("400 × 30", "20,000 × 40 frame five folds"))
+@register("filters", "BalancedThreshold.fit", tables("360 × 30", "18,000 × 40 frame five folds"))
 def threshold_fit(*table):
     return fit_contest(*thresholds(5 if "folds" in table[2] else None), *split_table(*table))
 
 
-@register("filters", "BalancedThreshold.predict", tables("400 × 30", "20,000 × 40 frame"))
+@register("filters", "BalancedThreshold.predict", tables("360 × 30", "18,000 × 40 frame"))
 def threshold_predict(*table):
     return predict_contest(*thresholds(None), *split_table(*table))
 
@@ -354,8 +354,8 @@ def balanced_error_rate(n_rows, classes):
     "filters",
     "nips2003_pipeline.fit",
     {
-        "400 × 25,000 sparse, DEXTER's chain": ("dexter", 400, 25_000, "sparse"),
-        "1,500 × 400, MADELON's chain": ("madelon", 1500, 400, ""),
+        "360 × 25,000 sparse, DEXTER's chain": ("dexter", 360, 25_000, "sparse"),
+        "1,350 × 400, MADELON's chain": ("madelon", 1350, 400, ""),
     },
 )
 def chain_fit(name, *table):
@@ -370,7 +370,7 @@ def chain_fit(name, *table):
     return fit_contest(ours, {rival: make_pipeline(*steps)}, *split_table(*table))
 
 
-@register("datasets", "make_shift", {"300 × 5": (300, 5), "200,000 × 20": (200_000, 20)})
+@register("datasets", "make_shift", {"270 × 5": (270, 5), "180,000 × 20": (180_000, 20)})
 def make_shift(n_rows, n_columns):
     baseline = partial(make_blobs, 2 * n_rows, n_columns, random_state=0)
     return Contest(
@@ -380,7 +380,7 @@ def make_shift(n_rows, n_columns):
     )
 
 
-@register("datasets", "make_selection_bias", tables("400 × 10 frame", "50,000 × 12 frame"))
+@register("datasets", "make_selection_bias", tables("360 × 10 frame", "45,000 × 12 frame"))
 def make_selection_bias(*table):
     X, y = make_table(*table)
     return Contest(

@@ -60,15 +60,15 @@ def logistic_solvers(rows, positive, C):
     "weights",
     "LogisticRatio(C=1).fit",
     named(
-        (400, 8, "frame"),
-        (2000, 10, ""),
-        (2000, 100, ""),
-        (300, 5000, ""),
-        (20_000, 300, ""),
-        (30_000, 60, "correlated frame"),
-        (200_000, 100, "float32"),
-        (600_000, 15, "correlated float32 frame"),
-        (6000, 100_000, "text"),
+        (360, 8, "frame"),
+        (1800, 10, ""),
+        (1800, 100, ""),
+        (270, 5000, ""),
+        (18_000, 300, ""),
+        (27_000, 60, "correlated frame"),
+        (180_000, 100, "float32"),
+        (540_000, 15, "correlated float32 frame"),
+        (5400, 100_000, "text"),
     ),
 )
 def fixed_logistic_ratio(n_rows, n_columns, form):
@@ -106,14 +106,14 @@ def integrated_objective(flat, X, y, X_target, loss, C):
     "learners",
     "IntegratedClassifier.fit",
     named(
-        (400, 8, "correlated", "exponential"),
-        (2000, 10, "", "exponential"),
-        (3000, 30, "correlated, log loss", "log_loss"),
-        (20_000, 100, "", "exponential"),
-        (20_000, 100, "frame, log loss", "log_loss"),
-        (40_000, 50, "correlated float32 frame", "exponential"),
-        (400_000, 30, "", "exponential"),
-        (4000, 100_000, "text, C=30", "exponential", 30.0),
+        (360, 8, "correlated", "exponential"),
+        (1800, 10, "", "exponential"),
+        (2700, 30, "correlated, log loss", "log_loss"),
+        (18_000, 100, "", "exponential"),
+        (18_000, 100, "frame, log loss", "log_loss"),
+        (36_000, 50, "correlated float32 frame", "exponential"),
+        (360_000, 30, "", "exponential"),
+        (3600, 100_000, "text, C=30", "exponential", 30.0),
     ),
 )
 def integrated(n_rows, n_columns, form, loss, C=1.0):
@@ -156,7 +156,7 @@ def integrated(n_rows, n_columns, form, loss, C=1.0):
 @register(
     "learners",
     "IntegratedClassifier.fit, beside not adapting",
-    named((4000, 100_000, "text", "linear"), (1000, 9, "RBF", "rbf"), (20_000, 9, "RBF", "rbf")),
+    named((3600, 100_000, "text", "linear"), (900, 9, "RBF", "rbf"), (18_000, 9, "RBF", "rbf")),
 )
 def price_of_adapting(n_rows, n_columns, form, kernel):
     from sklearn.svm import SVC
@@ -179,7 +179,7 @@ def scaled(model):
 @register(
     "learners",
     "TwoStageClassifier.fit",
-    named((600, 12, "frame"), (20_000, 40, "correlated"), (200_000, 20, "float32")),
+    named((540, 12, "frame"), (18_000, 40, "correlated"), (180_000, 20, "float32")),
 )
 def two_stage(n_rows, n_columns, form):
     """Both sides tune the discriminator's penalty, and are scored on target rows' labels."""
@@ -205,12 +205,12 @@ def two_stage(n_rows, n_columns, form):
 
 
 PREDICTIONS = {
-    "predict": named((400, 8, "frame", 2), (400_000, 30, "float32", 2)),
+    "predict": named((360, 8, "frame", 2), (360_000, 30, "float32", 2)),
     "predict_proba": named(
-        (400, 8, "", 2),
-        (40_000, 100, "frame, 5 classes", 5),
-        (400_000, 30, "", 2),
-        (20_000, 100_000, "text", 2),
+        (360, 8, "", 2),
+        (36_000, 100, "frame, 5 classes", 5),
+        (360_000, 30, "", 2),
+        (18_000, 100_000, "text", 2),
     ),
 }
 

@@ -151,13 +151,13 @@ KERNEL_RIVALS = {
     "ULSIF": {"densratio": by_densratio, "adapt": by_adapt},
     "KDERatio": {"skada": by_skada},
 }
-SMALL, MEDIUM = (300, 4, "mean frame"), (2000, 8, "spread")
-LARGE = (6000, 12, "clusters float32")
+SMALL, MEDIUM = (270, 4, "mean frame"), (1800, 8, "spread")
+LARGE = (5400, 12, "clusters float32")
 KERNEL_INPUTS = {
     "KMM": named(SMALL, MEDIUM, (4000, *LARGE[1:])),
     "KLIEP": named(SMALL, MEDIUM, LARGE),
     "ULSIF": named(SMALL, MEDIUM, LARGE),
-    "KDERatio": named(SMALL, (6000, 3, "clusters float32")),
+    "KDERatio": named(SMALL, (5400, 3, "clusters float32")),
 }
 
 
@@ -176,7 +176,7 @@ for name, inputs in KERNEL_INPUTS.items():
     register("weights", f"{name}.fit", inputs)(partial(kernel_ratio, name))
 
 
-@register("weights", "KMM(smooth=False).fit", named((*SMALL, 0.05), (4000, 5, "spread", 0.5)))
+@register("weights", "KMM(smooth=False).fit", named((*SMALL, 0.05), (3600, 5, "spread", 0.5)))
 def plain_kmm(n_rows, n_columns, form, tol):
     """skada's program, judged on the exact kernel. `tol` is tight enough to pass its answer."""
     X, X_target, _ = shift(n_rows, n_columns, form)
@@ -197,7 +197,7 @@ def plain_kmm(n_rows, n_columns, form, tol):
 
 
 @register(
-    "weights", "LogisticRatio.fit", named(SMALL, (5000, 40, "mean"), (100_000, 20, "mean float32"))
+    "weights", "LogisticRatio.fit", named(SMALL, (4500, 40, "mean"), (90_000, 20, "mean float32"))
 )
 def logistic_ratio(n_rows, n_columns, form):
     X, X_target, truth = shift(n_rows, n_columns, form)
@@ -222,18 +222,18 @@ register(
     "AutoRatio.fit, importance_weights",
     named(
         SMALL,
-        (3000, 8, "interaction"),
-        (1500, 300, "sparse"),
-        (20_000, 10, "skewed float32 raw frame"),
-        (100_000, 10, "spread"),
+        (2700, 8, "interaction"),
+        (1350, 300, "sparse"),
+        (18_000, 10, "skewed float32 raw frame"),
+        (90_000, 10, "spread"),
     ),
 )(partial(blend, lambda X, X_target: cs.importance_weights(X, X_target=X_target)))
-register("weights", "ClassifierRatio.fit", named(SMALL, (20_000, 10, "skewed float32")))(
+register("weights", "ClassifierRatio.fit", named(SMALL, (18_000, 10, "skewed float32")))(
     partial(blend, partial(fitted_weights, cs.ClassifierRatio()))
 )
 
 
-@register("weights", "AutoRatio.fit on text", named((3000, 100_000, "text")))
+@register("weights", "AutoRatio.fit on text", named((2700, 100_000, "text")))
 def text_ratio(n_rows, n_columns, form):
     X, _, X_target, rows = draw(2 * n_rows, n_columns, form)
     search = LogisticRegressionCV(Cs=5, scoring="neg_log_loss", solver="liblinear")
@@ -244,7 +244,7 @@ def text_ratio(n_rows, n_columns, form):
     )
 
 
-@register("weights", "propensity_weights", named((600, 4, "frame"), (40_000, 10, "float32")))
+@register("weights", "propensity_weights", named((540, 4, "frame"), (36_000, 10, "float32")))
 def propensity_weights(n_rows, n_columns, form):
     generator = np.random.default_rng(77)
     rows = generator.normal(size=(n_rows, n_columns))
@@ -274,7 +274,7 @@ def new_rows(name, n_rows, n_columns, form):
     return Contest(ours, others)
 
 
-NEW_ROWS = named((200, 6, "mean frame"), (100_000, 20, "mean float32"))
+NEW_ROWS = named((180, 6, "mean frame"), (90_000, 20, "mean float32"))
 for name in ("LogisticRatio", "ULSIF", "AutoRatio"):
     register("weights", f"{name}.predict_weights", NEW_ROWS)(partial(new_rows, name))
 
