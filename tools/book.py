@@ -170,10 +170,14 @@ def without_parameter_lists(source):
 
 
 def tidy_example(cell):
-    """Fold a cell that only imports, and keep its output free of scripts from the network."""
+    """Fold a cell that only imports, and keep outputs legible and free of remote scripts."""
     nodes = cell.parsed_()
     if nodes and all(isinstance(node, ast.Import | ast.ImportFrom) for node in nodes):
         cell.source = f"#| code-fold: true\n#| code-summary: Imports\n{cell.source}"
+    # Printed sentences wrap, but a printed table would lose its columns.
+    printed = "".join("".join(output.get("text", "")) for output in cell.outputs)
+    if any(len(line) > 90 and len(re.findall(r"\S  +", line)) > 2 for line in printed.splitlines()):
+        cell.source = f"#| classes: aligned\n{cell.source}"
     # Quarto loads jQuery for any HTML output, in case it is a widget. Markdown may hold HTML too.
     for data in (output.get("data", {}) for output in cell.outputs):
         if "text/html" in data:
