@@ -23,6 +23,7 @@ from .label_model import PooledRows, class_outcomes, number_outcomes
 from .metrics import Cases
 from ..core.inputs import Floats, Rows, take_rows
 from ..core.notices import one_call
+from ..learners.gain import FOREST_FOLDS
 from ..ratios.auto import AutoRatio
 from ..ratios.label_shift import estimate_class_shares
 from ..ratios.overlap import COVERAGE_ROWS
@@ -198,7 +199,10 @@ def scored_outcomes(reference: ScoredRows, later: ScoredRows, seed: int) -> Case
     answers, y = np.vstack([reference.answers, later.answers]), reference.labels
     pair = _pair(reference, later, "whole", seed)
     fold = np.append(
-        *(deal_folds(g, None, 5, seed) for g in (pair.related.train, pair.related.target))
+        *(
+            deal_folds(g, None, FOREST_FOLDS, seed)
+            for g in (pair.related.train, pair.related.target)
+        )
     )
     if len(np.unique(fold[: len(y)])) < 2:
         raise ValueError("The reference's rows are all one group, so none can be held out.")

@@ -55,7 +55,7 @@ def weigh_evidence(
         with np.errstate(invalid="ignore"):  # infinities of both signs have no mean
             summed += probes[np.linspace(len(probes) - 1, 0, len(scores)).astype(int)]
         n_probes, n_rounds = n_probes + len(probes), n_rounds + 1
-        if is_settled and is_settled(beaten_by[::-1], n_rounds):
+        if is_settled and is_settled(beaten_by, n_rounds):
             break
     pvalues = np.empty(len(scores))
     pvalues[order] = (1 + beaten_by) / (1 + n_probes)
@@ -145,7 +145,7 @@ CONFIRMED_SHARE = 0.8
 def _is_settled(
     fdr: float, most: int, formula: Callable[[], Floats], beaten_by: Floats, n_rounds: int
 ) -> bool:
-    """Whether further rounds are needless, given how many probes beat each column, best first."""
+    """Whether further rounds are needless, given how many probes beat each column."""
 
     def count_kept(rounds: int) -> int:
         return discoveries((1 + beaten_by) / (1 + rounds * len(beaten_by)), fdr).sum()

@@ -142,10 +142,8 @@ def gather_evidence(
         folds, prepared, answers = ([of[k] for k in working] for of in (folds, prepared, answers))
     plain, plain_scores = _stack(answers)
     held = np.concatenate([fold.test for fold in folds])
-    residuals, validation_weights = (
-        task.true_outputs[held] - plain.held_out,
-        task.given.counts * weights,
-    )
+    residuals = task.true_outputs[held] - plain.held_out
+    validation_weights = task.given.counts * weights
     pooled = np.concatenate([held, *(len(weights) + fold.target for fold in folds)])
     outcome_model = predict_residuals(
         [task.pair.features[0][fold.test] for fold in folds],

@@ -95,9 +95,8 @@ def _fit_curve(pool: Pool, scores: Floats, start: Curve) -> tuple[float, Curve]:
     bounds = [(0, MAX_SLOPE), (None, None), floors, ceilings]
     result = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6)
     curve = Curve(*result.x)
-    return pool.gain(
-        curve(scores)
-    ) - FLOOR_PENALTY * has_floor - CEILING_PENALTY * has_ceiling, curve
+    penalty = FLOOR_PENALTY * has_floor + CEILING_PENALTY * has_ceiling
+    return pool.gain(curve(scores)) - penalty, curve
 
 
 def calibrate(pool: Pool, scores: Floats) -> Curve:

@@ -141,9 +141,8 @@ def sparse_model(pool: Pool, view: View) -> tuple[Model, list[Shape]] | None:
             wider = np.column_stack([features, terms[:, best]])
             trial = fit_ridge(pool, RowBlocks([wider]), TERM_RIDGE)
             # The score test flatters rare values; the likelihood itself has the last word.
-            if (trial_gain := pool.gain(trial.fitted)) > gain + CONFIRMED_SHARE * critical_values[
-                best
-            ]:
+            trial_gain = pool.gain(trial.fitted)
+            if trial_gain > gain + CONFIRMED_SHARE * critical_values[best]:
                 features, fit, gain = wider, trial, trial_gain
                 chosen.append(shapes[best])
                 selection_penalty += np.log(sizes[best])
